@@ -67,21 +67,32 @@ def create_tables(
         )
         statements.append(f"CREATE TABLE stored.{CHANGE_POINTS} ({', '.join(columns)})")
     catalog = source(connection, CATALOG)
-    try:
+    with _reporting_damage():
         connection.execute(";".join(["CREATE SCHEMA IF NOT EXISTS stored", *statements]))
         if condition.clauses:
             chosen = f"WITH every_file AS ({catalog}) FROM every_file WHERE {condition.text}"
             connection.execute(f"CREATE TABLE stored.catalog AS {chosen}", condition.parameters)
         else:
             connection.execute(f"CREATE OR REPLACE VIEW stored.catalog AS {catalog}")
-    except (duckdb.IOException, duckdb.InvalidInputException) as error:
-        raise _damage(error) from error
 
 
-def _damage(error: duckdb.Error) -> StoreError:
-    return StoreError(
-        f"a file of the store is missing or damaged; `xkpipe verify` says how to mend it. {error}"
-    )
+def _is_about_a_file(error: duckdb.Error) -> bool:
+    """A cut Parquet file is invalid input to DuckDB, and a garbled one an error of no particular kind."""
+    if isinstance(error, duckdb.InvalidInputException):
+        return "parquet" in str(error).lower()
+    return isinstance(error, duckdb.IOException) or type(error) is duckdb.Error
+
+
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        if not _is_about_a_file(error):
+            raise
+        raise StoreError(
+            f"a file of the store is missing or damaged; `xkpipe verify` says how to mend it. {error}"
+        ) from error
 
 
 def create_views(connection: Connection, views: Iterable[View], *, bind: bool) -> None:
@@ -96,11 +107,9 @@ def fill_change_points(target: Connection, history: Connection) -> None:
     # Imported here: no other table needs numpy and polars.
     from xkpipe.sql.change_points import has_histories, insert_findings, read_histories
 
-    try:
+    with _reporting_damage():
         if has_histories(history):
             insert_findings(target, read_histories(history).findings())
-    except duckdb.IOException as error:
-        raise _damage(error) from error
 
 
 def connect(
@@ -135,27 +144,32 @@ def connect(
 def session(
     source: Source, condition: Condition, for_query: str, *, finds_changes: bool = True
 ) -> Iterator[Connection]:
-    """A connection whose queries Ctrl-C ends.
+    """A connection whose queries Ctrl-C ends, and that reports a damaged file as a `StoreError`."""
+    with (
+        connect(source, condition, for_query=for_query, finds_changes=finds_changes) as connection,
+        _interruptible(connection),
+        _reporting_damage(),
+    ):
+        yield connection
 
-    Left to itself, DuckDB waits for its other threads to finish their tasks, which may take hours.
-    """
+
+@contextmanager
+def _interruptible(connection: Connection) -> Iterator[None]:
+    """Left to itself, DuckDB waits for its other threads to finish their tasks, which may take hours."""
     previous = signal.getsignal(signal.SIGINT)
-    with connect(source, condition, for_query=for_query, finds_changes=finds_changes) as connection:
-        if threading.current_thread() is not threading.main_thread() or not callable(previous):
-            yield connection
-            return
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
 
-        def interrupt(number: int, frame: Any) -> None:
-            connection.interrupt()
-            previous(number, frame)
+    def interrupt(number: int, frame: Any) -> None:
+        connection.interrupt()
+        previous(number, frame)
 
-        signal.signal(signal.SIGINT, interrupt)
-        try:
-            yield connection
-        except duckdb.IOException as error:
-            raise _damage(error) from error
-        finally:
-            signal.signal(signal.SIGINT, previous)
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def run_query(source: Source, condition: Condition, query: str, parameters: object = None) -> "pl.DataFrame":
@@ -166,10 +180,12 @@ def run_query(source: Source, condition: Condition, query: str, parameters: obje
             if result is None:
                 raise QueryError("the text holds no query that gives rows. End it with a SELECT.")
             return to_polars(result)
-        except duckdb.IOException as error:
-            raise QueryError(f"{error}\nIf that file is the store's, run `xkpipe verify`.") from error
         except duckdb.Error as error:
-            advice = "`xkpipe describe` lists the views, and `xkpipe describe VIEW` their columns."
+            advice = (
+                "A file cannot be used. If it is the store's, run `xkpipe verify`."
+                if _is_about_a_file(error)
+                else "`xkpipe describe` lists the views, and `xkpipe describe VIEW` their columns."
+            )
             raise QueryError(f"{error}\n{advice}") from error
 
 
