@@ -1,25 +1,4 @@
 -- One row per run, kernel and counter, from the best evidence at hand.
-SELECT
-    kernels.job,
-    kernels.run,
-    kernels.generation,
-    kernels.kernel,
-    kernels.kernel_id,
-    sums.component,
-    sums.counter,
-    sums.per_call,
-    sums.per_call_error,
-    sums.per_cycle,
-    sums.level,
-    sums.unit,
-    sums.coverage,
-    sums.evidence,
-    sums.reason,
-    kernels.variant,
-    kernels.instrumentation,
-    kernels.labels,
-    kernels.has_loss,
-    is_simulated
-FROM _counter_sums AS sums
-INNER JOIN _kernels AS kernels USING (scope, is_simulated, kernel_key)
-WHERE scope > '' AND sums.is_best
+SELECT * EXCLUDE (scope, runs)  -- noqa: RF02
+FROM _counters
+WHERE scope > ''
