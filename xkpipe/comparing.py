@@ -38,6 +38,7 @@ def compare_sides(
     """`filters` narrow both sides. The store is opened only if a side is no path."""
     check_min_effect(min_effect)
     stored, shared = cache(open_source), to_condition(filters)
+    stored_runs = cache(lambda: _jobs_of_runs(stored()))
     problems: list[str] = []
     with ExitStack() as stack:
 
@@ -46,10 +47,10 @@ def compare_sides(
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="xkpipe-"))
                 source, unread = ingest(os.fspath(side), scratch)
                 problems.extend(unread)
-                if unread and not _has_captures(source):
+                if unread and not _jobs_of_runs(source):
                     raise StoreError(f"a side cannot be compared. {unread[0]}")
                 return read_side(f"the path {storable(os.fspath(side))}", Selection(source, shared))
-            chosen = _parse(storable(side), stored) if isinstance(side, str) else side
+            chosen = _parse(storable(side), stored_runs) if isinstance(side, str) else side
             return read_side(
                 describe_filters(chosen) or "the whole store",
                 Selection(stored(), shared & to_condition(chosen)),
@@ -58,22 +59,21 @@ def compare_sides(
         return replace(compare(read(sides[0]), read(sides[1]), min_effect), problems=tuple(problems))
 
 
-def _has_captures(source: Source) -> bool:
+def _jobs_of_runs(source: Source) -> dict[str, str]:
     with Selection(source).open("runs") as connection:
-        return bool(connection.sql("SELECT 1 FROM runs LIMIT 1").fetchall())
+        return dict(connection.sql("SELECT run, job FROM runs").fetchall())
 
 
 def _is_path(side: str) -> bool:
     return side != ".." and (os.path.exists(side) or "://" in side.partition("=")[0])
 
 
-def _parse(side: str, stored: Callable[[], Source]) -> Filters:
+def _parse(side: str, stored_runs: Callable[[], dict[str, str]]) -> Filters:
     try:
-        with Selection(stored()).open("runs") as connection:
-            names = connection.sql("SELECT job, run FROM runs").fetchall()
+        runs = stored_runs()
     except StoreError as error:
         raise StoreError(f"{side} is no file or folder, so it needs a store. {error}") from error
-    jobs, runs = {job for job, _ in names}, {run for _, run in names}
+    jobs = set(runs.values())
     if side in runs:
         return {"run": side}
     if side in jobs:
