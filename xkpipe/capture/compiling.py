@@ -13,7 +13,6 @@ from xkpipe.capture.tracing import trace
 from xkpipe.config.files import FILE_NAME
 from xkpipe.errors import UsageError, XkpipeError
 
-_SCHEDULES = "--xla_xprof_register_llo_debug_info=true"
 _KEPT_ENDINGS = ("final_bundles.txt", "per-bundle-utilization.txt")
 # The programs that wrap a module's ops.
 _NOT_OPS = ("-TLP-", "-<late-")
@@ -42,7 +41,7 @@ def compile_for(
     generation = compiler.target_name(generation)
     if not callable(function):
         raise UsageError("give the function and then its shapes, as in: compile_for('v6e', step, x, ...)")
-    flags = planning.plan("stalls", bundles=bundles).libtpu_flags or (_SCHEDULES,)
+    flags = planning.plan("stalls", bundles=bundles).libtpu_flags or (planning.SCHEDULES_FLAG,)
     loaded, device = compiler.load(generation, flags, dump=dump)
     _discard_earlier_output(loaded.dump_folder)
     # The profiler reports what was compiled before it started. Compiling inside the profile would also

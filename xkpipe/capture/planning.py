@@ -17,11 +17,11 @@ SAMPLES_PER_CALL = 50
 DEFAULT_INTERVAL_US = 10
 LONGEST_INTERVAL_US = 10**9
 
-_DEBUG_INFO = "--xla_xprof_register_llo_debug_info=true"
+SCHEDULES_FLAG = "--xla_xprof_register_llo_debug_info=true"
 _BUNDLE_FLAGS = {
     "off": (),
-    "region": ("--xla_enable_custom_call_region_trace=true", _DEBUG_INFO),
-    "call": ("--xla_xprof_enable_custom_call_tracing=true", _DEBUG_INFO),
+    "region": ("--xla_enable_custom_call_region_trace=true", SCHEDULES_FLAG),
+    "call": ("--xla_xprof_enable_custom_call_tracing=true", SCHEDULES_FLAG),
 }
 
 

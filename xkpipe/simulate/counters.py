@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from xkpipe.capture.sampling import option_key
 from xkpipe.errors import UsageError
 from xkpipe.formats.xspace_writer import PlaneWriter
 from xkpipe.hardware.counters import WIDTH_BITS, catalog, sampleable
@@ -60,7 +61,7 @@ class Sampler:
             f" indices: {known[name].sampling_index}" for name in self.counters if name in known
         )
         width = f"scaling: {self.scaling} counter_size_bits: {WIDTH_BITS.index(self.width_bits)}"
-        return f"tpu_{self.component.lower()}_perf_counter_sampling_options", f"{pace} {width}{indices}"
+        return option_key(self.component), f"{pace} {width}{indices}"
 
     def write(
         self, plane: PlaneWriter, counts: Counts, times_ps: Sequence[int], lost: Collection[int]
