@@ -1,23 +1,21 @@
 """The `report_` tables: what dashboards need and SQL alone cannot give."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
 from xkpipe.analysis import code
 from xkpipe.analysis.changes.regressions import judge
-from xkpipe.analysis.code import Row
-from xkpipe.analysis.explain import IDENTITY, compiled_op, explain_kernel, known_kernels
+from xkpipe.analysis.explain import explain_kernel
 from xkpipe.analysis.findings import to_frame
+from xkpipe.analysis.kernels import IDENTITY, compiled_op, known_kernels
 from xkpipe.sql.change_points import Histories, read_histories
 from xkpipe.sql.connection import HISTORY_VIEWS
 from xkpipe.sql.selection import Selection
 from xkpipe.sql.sources import Connection
 from xkpipe.transform.changes.significance import DEFAULT_MIN_EFFECT
+from xkpipe.transform.identity import KERNEL_KEY
 
-_KEY = pl.concat_str(
-    pl.col("kernel_id", "generation", "variant", "instrumentation").fill_null(""), separator="/"
-)
 _CODE = ["run", "module", "op_name", "schedule_id", "mosaic_id"]
 _OF_KERNELS = "calls runs p50_us p99_us self_us time_share has_loss source memory_spaces"
 
@@ -52,7 +50,12 @@ def add_digest(
     kernels = _ranked(known_kernels(connection, compiled), regressions.rows, details, _best_known(connection))
     detailed = kernels.filter("has_detail").rows(named=True)
     keys = [kernel["kernel_key"] for kernel in detailed]
-    findings = [to_frame(explain_kernel(connection, kernel, compiled)) for kernel in detailed]
+    findings, ops = [to_frame([]).with_columns(kernel_key=pl.lit(""))], []
+    for key, kernel in zip(keys, detailed, strict=True):
+        op = compiled_op(connection, kernel, compiled)
+        findings.append(to_frame(explain_kernel(connection, kernel, op)).with_columns(kernel_key=pl.lit(key)))
+        if op:
+            ops.append((key, *(op[column] for column in _CODE)))
     tables = {
         "regressions": regressions.rows.drop("labels"),
         "judged": pl.DataFrame(
@@ -64,10 +67,8 @@ def add_digest(
         "kernels": kernels.select(
             "rank", "label", "kernel_key", "has_detail", "is_regressed", *IDENTITY, *_OF_KERNELS.split()
         ),
-        "findings": _keyed(findings, keys, to_frame([])).with_row_index("position"),
-        "code": pl.DataFrame(
-            list(_code(connection, detailed, compiled)), dict.fromkeys(["kernel_key", *_CODE], pl.String)
-        ),
+        "findings": pl.concat(findings).with_row_index("position"),
+        "code": pl.DataFrame(ops, dict.fromkeys(["kernel_key", *_CODE], pl.String), orient="row"),
         "history": _history(histories, keys),
         "call_samples": pl.concat([_call_samples(connection, key) for key in keys or [""]]),
     }
@@ -86,7 +87,7 @@ def _ranked(
     kernels = known.filter(pl.col("has_run") | ~pl.col("kernel").is_in(ran)).unique(
         IDENTITY, keep="first", maintain_order=True
     )
-    regressed = regressions.filter("is_current", verdict="regressed").head(details).select(_KEY).to_series()
+    regressed = regressions.filter("is_current", verdict="regressed").head(details).select(KERNEL_KEY)
     place = pl.concat_str(
         "generation",
         pl.when(pl.col("instrumentation") != "none").then("instrumentation"),
@@ -100,13 +101,11 @@ def _ranked(
     prefix = pl.col("kernel_id").fill_null("dump").str.head(6)
     for mark in (prefix, pl.col("variant").fill_null("?").str.head(6)):
         name = pl.when(name.is_duplicated()).then(pl.format("{} {}", name, mark)).otherwise(name)
+    # An op from a dump alone has no id, so its name stands for one.
+    key = pl.when(pl.col("kernel_id").is_null()).then(pl.col("kernel") + KERNEL_KEY).otherwise(KERNEL_KEY)
     return (
-        kernels.with_columns(
-            rank=pl.int_range(1, pl.len() + 1),
-            label=name,
-            kernel_key=pl.when(pl.col("kernel_id").is_null()).then(pl.col("kernel") + _KEY).otherwise(_KEY),
-        )
-        .with_columns(is_regressed=pl.col("kernel_key").is_in(regressed.implode()))
+        kernels.with_columns(rank=pl.int_range(1, pl.len() + 1), label=name, kernel_key=key)
+        .with_columns(is_regressed=pl.col("kernel_key").is_in(regressed.to_series().implode()))
         .with_columns(
             has_detail=(pl.col("rank") <= details)
             | pl.col("is_regressed")
@@ -125,17 +124,6 @@ def _best_known(connection: Connection) -> list[str]:
         "SELECT kernel_key FROM _op_schedules JOIN stored.ops USING (capture_id, plane_index, op_index)"
     )
     return [key for keys in (sampled, scheduled) for (key,) in connection.sql(query.format(keys)).fetchall()]
-
-
-def _keyed(frames: list[pl.DataFrame], keys: list[str], empty: pl.DataFrame) -> pl.DataFrame:
-    pairs = [(empty, ""), *zip(frames, keys, strict=True)]
-    return pl.concat(frame.with_columns(kernel_key=pl.lit(key)) for frame, key in pairs)
-
-
-def _code(connection: Connection, kernels: list[Row], compiled: pl.DataFrame) -> Iterator[Row]:
-    for kernel in kernels:
-        if op := compiled_op(connection, kernel, compiled) if kernel["has_run"] else kernel:
-            yield {"kernel_key": kernel["kernel_key"], **{column: op[column] for column in _CODE}}
 
 
 def _history(histories: Histories, keys: list[str]) -> pl.DataFrame:

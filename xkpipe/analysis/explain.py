@@ -9,10 +9,12 @@ from xkpipe.analysis.advice import advise, scalar_holds
 from xkpipe.analysis.code import Row
 from xkpipe.analysis.evidence import Evidence, gather_evidence
 from xkpipe.analysis.findings import Finding, to_frame
+from xkpipe.analysis.kernels import IDENTITY, compiled_op, known_kernels
 from xkpipe.analysis.matching import matching_kernels
 from xkpipe.analysis.missing import find_lacks
 from xkpipe.analysis.static import static_findings
 from xkpipe.display.quantities import counted, percent
+from xkpipe.display.text import joined
 from xkpipe.errors import StoreError
 from xkpipe.sql.connection import Connection
 
@@ -22,7 +24,6 @@ VIEWS = f"""{code.VIEWS} _static_cycles _kernel_totals _counter_sums _stall_shar
 
 _MAIN_UNITS = """mxu vector_alu scalar_alu vector_load vector_store xlu hbm ici_read ici_write
     sparsecore_sequencer sparsecore_scalar sparsecore_vector vector_share"""
-IDENTITY = ["kernel", "kernel_id", "variant", "generation", "instrumentation", "is_simulated"]
 _OTHERS_SHOWN = 4
 _UNLIKE_RUNS = 1.1
 
@@ -40,39 +41,16 @@ def explain(connection: Connection, name: str | None) -> pl.DataFrame:
     )
     kernel = matches.row(0, named=True)
     overview = _device_time(connection, kernel) if name is None and kernel["has_run"] else ()
-    return to_frame([*overview, *explain_kernel(connection, kernel, compiled), *_others(matches[1:])])
+    findings = explain_kernel(connection, kernel, compiled_op(connection, kernel, compiled))
+    return to_frame([*overview, *findings, *_others(matches[1:])])
 
 
-def known_kernels(connection: Connection, compiled: pl.DataFrame) -> pl.DataFrame:
-    """Those that ran, the costliest first; then the compiled ops, which may repeat them."""
-    order = "is_simulated, self_us DESC, kernel_key"
-    kernels: pl.DataFrame = connection.sql(f"FROM _kernel_totals WHERE scope = '' ORDER BY {order}").pl()
-    known = pl.concat(
-        [kernels.with_columns(has_run=True), compiled.with_columns(has_run=False)], how="diagonal_relaxed"
-    )
-    # An op's own name finds its compiled code. That it ran is told by its kernel.
-    return known.with_columns(
-        op_name=pl.when(~pl.col("kernel").is_in(kernels["kernel"].implode())).then("op_name")
-    )
-
-
-def compiled_op(connection: Connection, kernel: Row, compiled: pl.DataFrame) -> Row | None:
-    own = compiled.filter(pl.col(column).eq_missing(kernel[column]) for column in IDENTITY)
-    if own.is_empty():  # A dump has no shapes, so it is known by its run and name alone.
-        own = compiled.filter(pl.col("kernel_id").is_null(), kernel=kernel["kernel"])
-        if len(own):
-            query = "SELECT run FROM _kernels WHERE scope > '' AND kernel_key = ? AND is_simulated = ?"
-            runs = connection.execute(query, [kernel["kernel_key"], kernel["is_simulated"]]).fetchall()
-            own = own.filter(pl.col("run").is_in([run for (run,) in runs]))
-    return next(own.iter_rows(named=True), None)
-
-
-def explain_kernel(connection: Connection, kernel: Row, compiled: pl.DataFrame) -> list[Finding]:
-    """`kernel` is one of `known_kernels`."""
+def explain_kernel(connection: Connection, kernel: Row, op: Row | None) -> list[Finding]:
+    """`kernel` is one of `known_kernels`, and `op` its `compiled_op`."""
     if not kernel["has_run"]:
         lack = Finding("missing", "timings", note="It was only compiled. Profile it on a TPU.")
         return [*_identity(kernel), *static_findings(code.Code(connection, kernel), None), lack]
-    evidence, op = gather_evidence(connection, kernel), compiled_op(connection, kernel, compiled)
+    evidence = gather_evidence(connection, kernel)
     return [
         *_identity(kernel),
         *_time(evidence),
@@ -156,12 +134,10 @@ def _roofline(roofline: Row) -> Iterator[Finding]:
         if roofline[f"{name}_disagree"]:
             sides = ((side, roofline[f"{side}_{name}"]) for side in ("counted", "user", "stated"))
             notes.append("sources disagree: " + ", ".join(f"{s} {v:.4g}" for s, v in sides if v is not None))
-        yield Finding("bound", name, per_call, unit, None, roofline[f"{name}_source"], "; ".join(notes))
+        yield Finding("bound", name, per_call, unit, None, roofline[f"{name}_source"], joined(*notes))
     if joules := roofline["joules_per_call"]:
         per_watt = roofline["flops_per_s_per_watt"]
-        note = "of the chip's metered rails" + (
-            f"; {per_watt / 1e9:,.4g} GFLOP/s per watt" if per_watt else ""
-        )
+        note = joined("of the chip's metered rails", per_watt and f"{per_watt / 1e9:,.4g} GFLOP/s per watt")
         yield Finding("bound", "energy", joules, "J", None, "power_meters", note)
 
 
@@ -176,12 +152,11 @@ def _stalls(evidence: Evidence) -> Iterator[Finding]:
     for stall in evidence.stalls:
         source = stall["evidence"]
         is_of_some = stall["exposed_ps"] < 0.9 * float(evidence.kernel["total_self_ps"])
-        notes = [
+        note = joined(
             _coverage(stall),
             is_of_some and "on some of its cores or runs",
             source == "counter_totals" and "it dominates the capture",
-        ]
-        note = "; ".join(filter(None, notes)) or None
+        )
         yield Finding("stalls", stall["cause"], stall["share"], "share", stall["error_bound"], source, note)
     for hold in scalar_holds(evidence).rows(named=True):
         note = "the same cycles, seen from the scalar side"

@@ -6,6 +6,7 @@ import polars as pl
 
 from xkpipe.analysis.code import Code, Row
 from xkpipe.analysis.findings import Finding
+from xkpipe.display.text import joined
 
 _EVIDENCE = "static_schedule"
 _SOURCES_NAMED = 3
@@ -25,11 +26,11 @@ def static_findings(code: Code, cycles: Row | None) -> Iterator[Finding]:
 def _schedule(code: Code, schedule: Row, cycles: Row | None) -> Iterator[Finding]:
     origin = _OWN.get(schedule["schedule_source"], f"borrowed from capture {schedule['borrowed_from']}")
     if schedule["scheduled_cycles"] is None:
-        note = "; ".join(filter(None, ["one pass; a loop's trips are unknown", origin]))
+        note = joined("one pass; a loop's trips are unknown", origin)
         yield Finding("schedule", "length", schedule["bundle_count"], "bundles", None, _EVIDENCE, note)
     else:
         took = f"it took {cycles['measured_cycles']:,.0f}, by {cycles['cycles_source']}" if cycles else None
-        note = "; ".join(filter(None, [f"at most, if {code.op['op_name']} never waits", took, origin]))
+        note = joined(f"at most, if {code.op['op_name']} never waits", took, origin)
         yield Finding("schedule", "needs", schedule["scheduled_cycles"], "cycles", None, _EVIDENCE, note)
     if unit := schedule["limiting_unit"]:
         users = code.rows("schedule_instructions", "ordinal").filter(unit=unit)

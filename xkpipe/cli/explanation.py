@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from xkpipe.display.quantities import duration, scaled
-from xkpipe.display.text import printable
+from xkpipe.display.text import joined, one_line
 
 _Row = dict[str, Any]
 _BAR_CELLS = 20
@@ -30,11 +30,7 @@ def print_explanation(findings: pl.DataFrame) -> None:
             lines = _bar_lines(topic, rows)
         else:
             lines = [_TITLES.get(topic, topic).capitalize(), *_text_lines(rows, width)]
-        print(*([""] if number else []), *(_safe(line).rstrip() for line in lines), sep="\n")
-
-
-def _safe(text: str) -> str:
-    return printable(text).replace("\n", "\\n")
+        print(*([""] if number else []), *(one_line(line).rstrip() for line in lines), sep="\n")
 
 
 def _kernel_lines(rows: list[_Row], width: int) -> list[str]:
@@ -66,7 +62,7 @@ def _value(row: _Row) -> str:
 
 
 def _source(row: _Row) -> str:
-    return "; ".join(filter(None, [(row["evidence"] or "").replace("_", " "), row["note"]]))
+    return joined((row["evidence"] or "").replace("_", " "), row["note"]) or ""
 
 
 def _bar_lines(topic: str, rows: list[_Row]) -> list[str]:

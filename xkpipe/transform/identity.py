@@ -7,6 +7,11 @@ import polars as pl
 
 from xkpipe.config.settings import Settings
 
+KERNEL_KEY = pl.concat_str(
+    pl.col("kernel_id", "generation", "variant", "instrumentation").fill_null(""), separator="/"
+)
+"""In SQL, the macro `key_of`."""
+
 _GENERIC_PALLAS_NAMES = ["tpu_custom_call", "custom-call", "pallas_call"]
 # `-bq_32-bkvp_64-` and `_512_5120_2560` or `_128x256`, to the end of the name.
 _TUNING = r"(?:-[A-Za-z_]*[_=]\d+.*|(?:[_-]\d+(?:x\d+)*)+[_-]?)$"
@@ -47,8 +52,4 @@ def with_identity(ops: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return ops.with_columns(
         kernel_id=signatures.replace(ids),
         family=pl.col("kernel").replace_strict(configured, default=default, return_dtype=pl.String),
-    ).with_columns(
-        kernel_key=pl.concat_str(
-            pl.col("kernel_id", "generation", "variant", "instrumentation").fill_null(""), separator="/"
-        )
-    )
+    ).with_columns(kernel_key=KERNEL_KEY)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from xkpipe.analysis.changes.traits import Traits
 from xkpipe.display.quantities import duration
+from xkpipe.display.text import joined
 
 _LEAST_STALL_PART = 1 / 3
 _MOST_CODE_CHANGES = 4
@@ -19,12 +20,8 @@ def cause_of(
         code.insert(0, f"spills: {before.spills:,} → {after.spills:,}")
     if len(code) > _MOST_CODE_CHANGES:
         code[_MOST_CODE_CHANGES:] = ["more in `xkpipe show`"]
-    parts = [
-        *(_stalls(before, after, *times_us) if times_us else ()),
-        *code,
-        *_setting(before, after, bool(code)),
-    ]
-    return "; ".join(parts) or None
+    stalls = _stalls(before, after, *times_us) if times_us else ()
+    return joined(*stalls, *code, *_setting(before, after, bool(code)))
 
 
 def doubt_of_schedules(before: Traits, after: Traits, measure: str) -> str | None:
