@@ -6,8 +6,9 @@ import pytest
 from tests.support.captures import NOON
 from tests.support.commands import xkpipe
 from tests.support.histories import nightly, pallas, run_name
-from tests.support.shared import shared
+from tests.support.shared import real_file, shared
 from xkpipe import Fleet, XkpipeError
+from xkpipe.formats.runtime import message_class
 from xkpipe.simulate import Op
 from xkpipe.simulate.tiled_matmul import write_tiled_matmuls
 
@@ -166,6 +167,27 @@ def test_the_real_vllm_runs(real_fleet):
     assert "RPA-bq_32-bkvp_32-p_128-" in changes
     assert list(changes.values()) == [pytest.approx(0, abs=0.003)] * 4
     assert "One run a side cannot show the noise between runs" in messages
+
+
+def test_a_real_capture_cut_to_half_its_time_is_no_change(fleet, tmp_path):
+    def end_ps(line, event):
+        return line.timestamp_ns * 1000 + event.offset_ps + event.duration_ps
+
+    whole, half = real_file("v6e-offload"), tmp_path / "half.xplane.pb"
+    space = message_class("XSpace").FromString(whole.read_bytes())
+    lines = [line for plane in space.planes if plane.name.startswith(b"/device:TPU") for line in plane.lines]
+    ends = [end_ps(line, event) for line in lines if line.name == b"XLA Ops" for event in line.events]
+    middle_ps = (min(ends) + max(ends)) // 2
+    for line in lines:
+        kept = [event for event in line.events if end_ps(line, event) <= middle_ps]
+        del line.events[:]
+        line.events.extend(kept)
+    half.write_bytes(space.SerializeToString())
+
+    comparison = fleet.compare(whole, half)
+    assert comparison.rows.select("calls_before", "calls_after").sum().row(0) == (6013, 2481)
+    expected = ("matched", "unchanged", pytest.approx(0, abs=1e-4))
+    assert rows(comparison, "status", "verdict", "change") == [expected] * 7
 
 
 def test_real_compiles_compare_by_schedule(fleet, real_fleet):
