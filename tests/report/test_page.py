@@ -67,12 +67,27 @@ def test_filters_sorting_and_folding(browser, demo):
         assert (cells(page, costliest, 4), bars.count()) == (["v6e"], 2)
         assert panel(page, "Roofline").locator("h4:visible").all_inner_texts() == ["v6e"]
         assert page.locator("details:visible").count() == 1
+        page.fill("#search", "no such kernel")
+        settle(page)
+        assert panel(page, "Roofline").locator(".chart:visible").inner_text().startswith("Nothing here")
 
         assert "fusion.41" not in cells(page, "Op profile", 1)
         panel(page, "Op profile").locator("tr:visible", has_text="convolution fusion").locator(
             "button"
         ).click()
         assert "fusion.41" in cells(page, "Op profile", 1)
+
+
+def test_a_phone_shows_all_of_it_without_scrolling_sideways(browser, demo):
+    overflowing = """[...document.querySelectorAll("html, .panel, .scroll")]
+        .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.innerText.slice(0, 40))"""
+    with opened(browser, demo.page, width=390) as page:
+        assert_every_chart_draws(page)
+        assert page.evaluate(overflowing) == []
+        verdict = panel(page, "Regressions").locator("td", has_text="regressed")
+        assert verdict.evaluate("(cell) => getComputedStyle(cell, '::before').content") == '"verdict"'
+        bars = panel(page, "Where a kernel's cycles go").locator(".mark-rect.role-mark")
+        assert bars.bounding_box()["width"] > 100
 
 
 def test_it_is_dark_when_asked_and_light_on_paper(browser, demo):

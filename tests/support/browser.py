@@ -17,11 +17,11 @@ def chromium():
 
 
 @contextmanager
-def opened(browser, path, **options):
-    """Fails on any console error, dialog or request for another file."""
-    page, mishaps = browser.new_page(viewport={"width": 1280, "height": 800}, **options), []
+def opened(browser, path, width=1280, **options):
+    """Fails on any console error or warning, dialog or request for another file."""
+    page, mishaps = browser.new_page(viewport={"width": width, "height": 800}, **options), []
     page.set_default_timeout(120_000)
-    page.on("console", lambda message: mishaps.append(message.text) if message.type == "error" else None)
+    page.on("console", lambda said: mishaps.append(said.text) if said.type in ("error", "warning") else None)
     page.on("pageerror", mishaps.append)
     page.on("dialog", lambda dialog: (mishaps.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: mishaps.append(request.url) if request.url != path.as_uri() else None)

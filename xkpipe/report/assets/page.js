@@ -19,6 +19,9 @@ const CONFIG = {
   range: { category: ["#4c84d1", "#e8883a", "#45a874", "#d45a5a", "#9a74c9", "#48adb8", "#c9a227", "#d377ad", "#9b7a5c", "#8a93a3"] },
 };
 
+const LEAST_PLOT_WIDTH = 200;
+const LEAST_LEGEND_WIDTH = 380;
+
 const number = (options) => new Intl.NumberFormat("en", options).format;
 const plain = number({ maximumSignificantDigits: 5 });
 const percent = { style: "percent", minimumFractionDigits: 1 };
@@ -60,21 +63,30 @@ const charts = all(".chart").map((element) => {
 async function draw(chart) {
   const { element, spec, tips } = chart;
   const rows = chart.rows.filter(passes);
-  const state = `${element.parentElement.clientWidth} ${search.value} ${generation.value}`;
+  const width = element.parentElement.clientWidth;
+  const state = `${width} ${search.value} ${generation.value}`;
   if (!element.checkVisibility() || state === chart.state) return;
   chart.state = state;
   chart.result?.finalize();
-  if (!rows.length) return element.replaceChildren("Nothing here matches the filters.");
+  // Rows of no kernel, such as roofs, are only the backdrop for those of one.
+  const hasKernel = (row) => row.kernel != null;
+  if (!rows.length || rows.some(hasKernel) !== chart.rows.some(hasKernel)) return element.replaceChildren("Nothing here matches the filters.");
   const isSingle = ("mark" in spec || "layer" in spec) && !["row", "column", "facet"].some((key) => spec.encoding?.[key]);
-  const size = isSingle ? { width: element.parentElement.clientWidth, autosize: { type: "fit-x", contains: "padding" } } : {};
+  const size = isSingle ? { width } : {};
+  // Set after compiling: Vega-Lite warns of any fit beside a height in steps, even one of the width alone.
+  const fit = isSingle && !spec.autosize ? { autosize: { type: "fit-x", contains: "padding" } } : {};
   const target = document.createElement("div");
   try {
     chart.result = await vegaEmbed(target, { ...size, ...spec, data: { values: structuredClone(rows) } }, {
       actions: false,
       renderer: "svg",
-      config: CONFIG,
+      config: width < LEAST_LEGEND_WIDTH ? { ...CONFIG, legend: { ...CONFIG.legend, columns: 2 } } : CONFIG,
+      patch: (compiled) => ({ ...compiled, ...fit }),
       tooltip: { formatTooltip: (value, escape) => escape(typeof value === "object" ? tooltipText(tips, value) : String(value)) },
     });
+    // Long labels leave a phone no room for the marks. The chart is then drawn wider, and scaled down to fit.
+    const lacking = fit.autosize && !spec.width ? LEAST_PLOT_WIDTH - chart.result.view.width() : 0;
+    if (lacking > 0) await chart.result.view.width(width + lacking).runAsync();
   } catch (error) {
     Object.assign(target, { className: "error", textContent: `This chart cannot be drawn: ${error.message}` });
   }
@@ -129,6 +141,12 @@ for (const tree of all(".tree")) {
     row.cells[0].prepend(button);
   });
   fold(rows);
+}
+
+// On a narrow screen each row is a card, whose cells carry their own headers.
+for (const table of all("table")) {
+  const headers = all("th", table).map((header) => header.textContent);
+  for (const cell of all("td", table)) cell.dataset.header = headers[cell.cellIndex];
 }
 
 for (const button of all("th button")) button.addEventListener("click", () => sortBy(button.parentElement));
