@@ -11,6 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.shared import PROJECT
+from xkpipe import Fleet
 from xkpipe.cli.main import app
 from xkpipe.cli.reference import reference_page
 from xkpipe.config.files import read_config
@@ -44,6 +45,15 @@ def test_examples_run(page, demo_fleet, tmp_path, monkeypatch):
                 done = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
                 assert done.exit_code == 0, (command, done.stderr)
                 assert len(done.stdout.splitlines()) > 2 or re.search(DONE, done.stderr), command
+
+
+def test_the_cost_model_gives_what_the_demos_kernel_declares(demo_fleet, tmp_path):
+    (model,) = re.findall(r"```toml\n(.*?)```", (PROJECT / "docs/roofline.md").read_text(), re.DOTALL)
+    (tmp_path / "xkpipe.toml").write_text(model)
+    fleet = Fleet(tmp_path / "store")
+    fleet.ingest(next(demo_fleet.store.parent.glob("runs/serve-v6e/**/*.pb")), config=tmp_path / "xkpipe.toml")
+    costs = fleet.sql("SELECT flops_disagree, bytes_disagree FROM fleet_roofline WHERE flops_source = 'user'")
+    assert costs.rows() == [(False, False)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
