@@ -18,7 +18,7 @@ from xkpipe.config.files import read_config
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(console|python|toml|sql)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-DONE = " stored, | rebuilt, |Wrote "
+DONE = " stored, | rebuilt, |Wrote | merged into | are sound"
 
 
 @pytest.mark.parametrize(
@@ -47,19 +47,34 @@ def test_examples_run(page, demo_fleet, tmp_path, monkeypatch):
                 assert len(done.stdout.splitlines()) > 2 or re.search(DONE, done.stderr), command
 
 
+def test_the_nightly_job_runs_with_folders_for_buckets(demo_fleet, tmp_path):
+    script = re.search(r"```sh\n(.*?)```", (PROJECT / "docs/operations.md").read_text(), re.DOTALL)[1]
+    script = script.replace("gs://my-bucket/profiles", str(demo_fleet.store.parent / "runs/serve-v6e"))
+    for command in re.findall(r"^xkpipe (.*)", script, re.MULTILINE):
+        done = CliRunner().invoke(
+            app, shlex.split(command, comments=True), env={"XKPIPE_STORE": str(tmp_path)}
+        )
+        assert done.exit_code == 0, (command, done.stderr)
+
+
 def test_the_cost_model_gives_what_the_demos_kernel_declares(demo_fleet, tmp_path):
     (model,) = re.findall(r"```toml\n(.*?)```", (PROJECT / "docs/roofline.md").read_text(), re.DOTALL)
     (tmp_path / "xkpipe.toml").write_text(model)
     fleet = Fleet(tmp_path / "store")
-    fleet.ingest(next(demo_fleet.store.parent.glob("runs/serve-v6e/**/*.pb")), config=tmp_path / "xkpipe.toml")
+    fleet.ingest(
+        next(demo_fleet.store.parent.glob("runs/serve-v6e/**/*.pb")), config=tmp_path / "xkpipe.toml"
+    )
     costs = fleet.sql("SELECT flops_disagree, bytes_disagree FROM fleet_roofline WHERE flops_source = 'user'")
     assert costs.rows() == [(False, False)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([\w/.]+\.(?:md|png))", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, anchor in re.findall(r"\]\(([\w/.]+\.(?:md|png))(?:#([\w-]+))?", page.read_text()):
+        assert (page.parent / name).exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], anchor
 
 
 def test_the_page_of_commands_is_current_and_each_has_an_example():
