@@ -110,6 +110,10 @@ def test_the_manuals_script(run_with_libtpu, tmp_path):
         addresses = re.findall(r"^ *(?:0|0x[0-9a-f]+) +\w*:", text.read_text(), re.MULTILINE)
         assert row["bundle_count"] >= row["final_bundle_count"] == len(addresses) > 0
     assert len(query(re.search(r'^xkpipe sql "(.*)"', page, re.MULTILINE)[1], tmp_path)) == len(rows)
+    assert (
+        "limited by"
+        in xkpipe("show", re.search(r"^xkpipe show (.*)", page, re.MULTILINE)[1], cwd=tmp_path)[0]
+    )
 
 
 def test_calls_in_one_process_leave_nothing_to_the_next(run_with_libtpu, tmp_path):
