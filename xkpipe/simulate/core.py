@@ -111,12 +111,12 @@ class Core:
 
         `lost` are the numbers of the samples that go missing.
         """
-        step = _ps(interval_us)
-        periodic = range(_ps(offset_us), self.now_ps + 2 * step, step)
-        times = periodic if triggers_us is None else [_ps(time) for time in triggers_us]
         sampler = Sampler(
             component, counters, interval_us if triggers_us is None else None, width_bits, scaling
         )
+        step = _ps(interval_us)
+        periodic = range(_ps(offset_us), self.now_ps + 2 * step, step)
+        times = periodic if triggers_us is None else [_ps(time) for time in triggers_us]
         sampler.write(self.plane, self.counts, times, lost)
         self.samplers.append(sampler)
         return self

@@ -49,6 +49,15 @@ class Sampler:
     width_bits: int
     scaling: int
 
+    def __post_init__(self) -> None:
+        # The capture records its options, which could not say anything else.
+        if self.interval_us is not None and (self.interval_us < 1 or self.interval_us % 1):
+            raise UsageError(
+                f"the interval is {self.interval_us!r}. Give whole microseconds, or triggers_us."
+            )
+        if self.width_bits not in WIDTH_BITS:
+            raise UsageError(f"width_bits is {self.width_bits!r}. Use one of {WIDTH_BITS}.")
+
     def option(self) -> tuple[str, str]:
         """The profiler option that asks for this."""
         known = sampleable(self.component)
