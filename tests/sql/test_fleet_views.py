@@ -95,6 +95,15 @@ def test_coverage(stored):
     assert ask(stored, query) == [(pytest.approx(42 / 82), 1, 0)]
 
 
+def test_bundle_shares_sum_to_one_on_each_generation_of_a_run(fleet, runs):
+    for generation in ("v6e", "v7x"):
+        capture = Capture(generation, host=generation)
+        capture.core().instruction("MXU0", "vmatmul", 0, 0, 10).run(MATMUL, 10)
+        capture.save(runs)
+    fleet.ingest(runs)
+    assert ask(fleet, "SELECT count(DISTINCT run), list(time_share) FROM bundle_times") == [(1, [1, 1])]
+
+
 def test_scopes_nest_without_overlap(stored):
     rows = stored.sql("FROM name_scopes WHERE generation = 'v6e'").rows(named=True)
     spans = {
@@ -110,3 +119,10 @@ def test_a_replaced_tuning_is_no_opportunity(demo_fleet):
     assert ask(demo_fleet, "SELECT kernel FROM opportunities WHERE family = 'tiled_matmul'") == [
         ("tiled_matmul-buffers_3",)
     ]
+
+
+def test_counters_cover_only_the_cores_that_were_sampled():
+    capture = Capture("v7x")
+    capture.core(0).run(MATMUL, 40, activity(issued=1)).sample(["CYCLES"])
+    capture.core(1).run(MATMUL, 120)
+    assert ask(capture, "SELECT counters_share FROM fleet_coverage") == [(pytest.approx(0.25),)]

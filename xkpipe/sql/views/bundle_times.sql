@@ -51,6 +51,8 @@ sums AS (
 
 SELECT
     *,
-    time_us
-    / nullif(sum(time_us) OVER (PARTITION BY run, module, op_name, kernel_id, variant), 0) AS time_share
+    time_us / nullif(sum(time_us) OVER same_op, 0) AS time_share
 FROM sums
+WINDOW same_op AS (
+    PARTITION BY run, generation, module, op_name, kernel_id, variant, instrumentation, is_simulated
+)

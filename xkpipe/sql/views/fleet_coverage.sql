@@ -9,7 +9,7 @@ WITH counted AS (
     SELECT
         capture_id,
         kernel_key,
-        max(covered_ps / nullif(exposed_ps, 0)) AS counted_share
+        max(covered_ps) AS covered_ps
     FROM stored.kernel_counts
     WHERE kind != 'gauge'
     GROUP BY ALL
@@ -40,7 +40,8 @@ SELECT
     rollups.generation,
     count(DISTINCT _live.run) AS runs,
     sum(rollups.total_self_ps) / 1e6 AS self_us,
-    sum(rollups.total_self_ps * coalesce(counted.counted_share, 0))
+    -- Samples are on the shared time axis, which may run a little ahead of the device's clock.
+    sum(least(rollups.total_self_ps, coalesce(counted.covered_ps, 0)))
     / nullif(sum(rollups.total_self_ps), 0) AS counters_share,
     sum(CASE WHEN costed.has_costs THEN rollups.total_self_ps ELSE 0 END)
     / nullif(sum(rollups.total_self_ps), 0) AS costs_share,
