@@ -110,3 +110,24 @@ def test_names_cannot_steer_the_terminal(fleet, runs):
     capture.core().run(replace(KERNEL, name="a\x1b[2Jb", source="x\x1b]0;y"), 10)
     fleet.ingest(capture.save(runs))
     assert "\x1b" not in xkpipe("explain", "--store", fleet.store)[0]
+
+
+@pytest.mark.parametrize("generation", ["v5e", "v5p"])
+def test_stalls_of_half_the_runs_say_so_whether_or_not_cores_share_a_call(fleet, runs, generation):
+    for day in (1, 2):
+        capture = Capture(generation, start=datetime(2026, 2, day))
+        for core in map(capture.core, range(2)):
+            with core.program("jit_f"):
+                (core.mark("SyncWait:1", 4) if day == 1 else core).run(KERNEL, 10)
+        capture.save(runs)
+    fleet.ingest(runs)
+    assert items(fleet.explain("kernel"), "stalls", "note")["sync_wait"] == "on some of its cores or runs"
+    assert items(fleet.explain("kernel", until="2026-02-01"), "stalls", "note")["sync_wait"] is None
+
+
+def test_saturated_vector_alus_are_not_ranked_against_units_that_were_not_counted(fleet, runs):
+    slots = {f"VECTOR_ALU_INSTRUCTION_{slot}": 0.8 for slot in range(4)}
+    capture, core = busy_capture(100, rates=activity(issued=1, mxu=0.95, **slots))
+    core.sample([*LEDGER, *slots])
+    advice = items(explained(fleet, runs, capture), "try", "note")["vector_alu"]
+    assert advice.startswith("The vector ALUs are 80% busy.")

@@ -42,12 +42,12 @@ def advise(evidence: Evidence) -> list[Advice]:
 def _from_stalls(evidence: Evidence) -> Iterator[Advice]:
     kernel, headroom_us = evidence.kernel, evidence.roofline["headroom_us"]
     self_us = kernel["self_us"] / kernel["calls"]
+    special = {"sync_wait": _for_sync_wait, "copy_wait": _for_copy_wait, "no_bundle": _for_no_bundle}
     for stall in evidence.stalls:
-        cause = stall["cause"]
-        special = {"sync_wait": _for_sync_wait, "copy_wait": _for_copy_wait, "no_bundle": _for_no_bundle}
-        text = special[cause](evidence) if cause in special else _FOR_CAUSE.get(cause)
         if stall["share"] < WORTH_SAYING or stall["coverage"] < WORTH_SAYING:
             continue
+        cause = stall["cause"]
+        text = special[cause](evidence) if cause in special else _FOR_CAUSE.get(cause)
         if (cause, stall["evidence"]) == ("unexplained", "static_schedule"):
             # A schedule's length is an upper limit, so the waits may be longer by any amount.
             text = f"It outlasts its schedule, so it waits for {stall['share']:.0%} of its time or more."
@@ -110,8 +110,8 @@ def _from_roofline(evidence: Evidence) -> Iterator[Advice]:
             "counters",
             f"The MXU executes {excess:.2f} times the FLOPs needed. Align tiles to 256; avoid f32 passes.",
         )
-    if evidence.use("vector_alu") >= _SATURATED > evidence.use("mxu"):
-        text = "The vector ALUs are the busiest unit. Do less elementwise work, or do it in bf16."
+    if (alu_use := evidence.use("vector_alu")) >= _SATURATED > evidence.use("mxu"):
+        text = f"The vector ALUs are {alu_use:.0%} busy. Do less elementwise work, or do it in bf16."
         yield Advice("vector_alu", None, evidence.units["vector_alu"]["evidence"], text)
     if roofline["is_over_peak"] or bound == "unknown":
         return

@@ -25,6 +25,8 @@ class Evidence:
     counters: pl.DataFrame
     """Its rows of `_counter_sums`, with `hold_side`."""
     run_means_us: list[float]
+    core_self_ps: float
+    """Its self time on all cores, so on both of a megacore chip."""
     configs: pl.DataFrame
     """The rows of `counter_configs` of its runs."""
     has_totals: bool
@@ -35,6 +37,7 @@ class Evidence:
         return next((stall["share"] for stall in self.stalls if stall["cause"] == cause), 0.0)
 
     def use(self, unit: str) -> float:
+        """0 for a unit that was not counted, so it can show that one is busy, and never that it is idle."""
         return self.units[unit]["utilization"] if unit in self.units else 0.0
 
 
@@ -75,6 +78,10 @@ def gather_evidence(connection: Connection, kernel: Row) -> Evidence:
         units={unit["unit"]: unit for unit in units.rows(named=True)},
         counters=counters,
         run_means_us=by_run["mean_us"].drop_nulls().to_list(),
+        core_self_ps=rows(
+            """SELECT sum(core_self_ps)::DOUBLE FROM stored.ops INNER JOIN _live USING (capture_id)
+            WHERE kernel_key = $key AND is_simulated = $is_simulated"""
+        ).item(),
         cycles=next(rows(f"FROM _static_cycles WHERE {_OF_KERNEL}").iter_rows(named=True), None),
         configs=rows(f"FROM counter_configs WHERE run IN (SELECT run {runs})"),
         has_totals=rows(

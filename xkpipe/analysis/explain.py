@@ -151,7 +151,7 @@ def _stalls(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("stalls", "unexplained", 1, "share", evidence="none")
     for stall in evidence.stalls:
         source = stall["evidence"]
-        is_of_some = stall["exposed_ps"] < 0.9 * float(evidence.kernel["total_self_ps"])
+        is_of_some = stall["exposed_ps"] < 0.9 * evidence.core_self_ps
         note = joined(
             _coverage(stall),
             is_of_some and "on some of its cores or runs",

@@ -48,13 +48,7 @@ def find_lacks(evidence: Evidence) -> Iterator[Lack]:
 
 def _counter_lacks(evidence: Evidence, generation: Generation) -> Iterator[Lack]:
     source = evidence.stalls[0]["evidence"] if evidence.stalls else None
-    best = (
-        "sampled_counters"
-        if generation.can_sample
-        else "counter_totals"
-        if generation.has_counter_totals
-        else None
-    )
+    best = "sampled_counters" if generation.can_sample else generation.has_counter_totals and "counter_totals"
     coverage = evidence.stalls[0]["coverage"] if evidence.stalls else 0
     if source in (None, "static_schedule") or (best and source != best) or coverage < 1 - WORTH_SAYING:
         yield Lack(

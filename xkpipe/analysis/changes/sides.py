@@ -72,5 +72,6 @@ def read_side(title: str, selection: Selection) -> Side:
 def _why_unusable(connection: Connection) -> str:
     query = "SELECT path, coalesce(reason, note) FROM capture_health ORDER BY path LIMIT 1"
     for path, reason in connection.sql(query).fetchall():
-        return f"it has no timed call and no schedule. {path}: {reason or 'Lost events clip all its calls.'}"
+        why = reason or "Each call is clipped by lost events, or takes no time."
+        return f"it has no timed call and no schedule. {path}: {why}"
     return 'no capture matches. `xkpipe sql "FROM runs"` lists the runs.'
