@@ -55,7 +55,7 @@ def test_findings_are_ranked_by_time_lost(stored):
         ]
     ]
     waits = found.rows.row(0, named=True)
-    assert waits["lost_us"] == pytest.approx(20 * 36, rel=0.03)
+    assert waits["extra_us"] == pytest.approx(20 * 36, rel=0.03)
     assert (waits["labels"], waits["previous_run"]) == ({"commit": "c8"}, run_name("train", 7))
     causes = dict(found.rows.select("kernel", "cause").rows())
     assert re.match(r"sync wait \+(19\.9|20\.0)", causes["waits"])

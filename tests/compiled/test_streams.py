@@ -35,10 +35,8 @@ def test_instructions_are_tied_to_their_call_bundle_and_source_line():
         ("SALU", "smov", None, None, "interpolated", 0),
         ("VLD", "vld", "matmul", None, "interpolated", 2),
     ]
-    assert ask(capture, "SELECT bundle, executions, time_us, time_share FROM bundle_times ORDER BY 1") == [
-        (bundle, 2, 6, 0.75),
-        (9999, 2, 2, 0.25),
-    ]
+    query = "SELECT bundle, traced_executions, time_us, time_share FROM bundle_times ORDER BY 1"
+    assert ask(capture, query) == [(bundle, 2, 6, 0.75), (9999, 2, 2, 0.25)]
     assert ask(capture, "SELECT instrumentation FROM kernel_runs") == [("call_trace",)]
 
 

@@ -54,14 +54,15 @@ def test_the_stat_tells_the_kind_whatever_the_line():
         line="any name",
     )
     assert ask(
-        writer.to_bytes(), "SELECT component, delta, level, unit, quality FROM counter_samples ORDER BY 1"
+        writer.to_bytes(),
+        "SELECT component, delta, level, measured_in, quality FROM counter_samples ORDER BY 1",
     ) == [
         ("CMN", None, 12.5, "MB/sec", "first_sample"),
         ("SCS", 1800, None, None, "first_sample"),
         ("SCTC", None, None, None, "invalid"),
         ("TC", 1900, None, None, "first_sample"),
     ]
-    assert ask(writer.to_bytes(), "SELECT gauge, reading, unit FROM gauge_samples ORDER BY 1") == [
+    assert ask(writer.to_bytes(), "SELECT gauge, reading, measured_in FROM gauge_samples ORDER BY 1") == [
         ("HBM FW Max Temperature(C)", 61, "°C"),
         ("P state", 3, "P state"),
     ]
@@ -172,7 +173,9 @@ def test_samples_during_dropped_traces_are_not_used():
     assert dict(ask(capture, QUALITIES))["gap"] == 21
 
 
-CONFIG = "SELECT component, counters, interval_us, is_triggered, width_bits, source FROM counter_configs"
+CONFIG = (
+    "SELECT component, counters, interval_us, is_triggered, width_bits, config_source FROM counter_configs"
+)
 
 
 @pytest.mark.parametrize(

@@ -52,21 +52,19 @@ def test_occurrences_self_time_and_rates(pairs):
         for key, op in ours.items():
             expected = theirs[key]
             assert (
-                op["occurrences"] * (2 if op["is_megacore"] else 1)
-                == op["core_calls"]
-                == expected["occurrences"]
+                op["calls"] * (2 if op["is_megacore"] else 1) == op["core_calls"] == expected["occurrences"]
             )
             assert op["core_self_us"] == close(expected["total_self_time"])
             assert op["time_share"] * 100 == close(expected["total_self_time_percent"])
             if op["is_async"] or op["is_container"]:
                 # We give no rate here, but hold the figures that XProf's is made of.
-                assert (op["flops_per_s"], op["bytes_per_s"]) == (None, None)
+                assert (op["flops_per_s"], op["accessed_bytes_per_s"]) == (None, None)
                 rate = op["bytes_accessed"] * op["core_calls"] / op["core_self_us"] * 1e6
                 assert rate / GIB == close(expected["measured_memory_bw"])
                 continue
             assert op["flops_per_s"] / 1e9 == close(expected["model_flop_rate"])
             assert op["bf16_flops_per_s"] / 1e9 == close(expected["normalized_flop_rate"])
-            assert op["bytes_per_s"] / GIB == close(expected["measured_memory_bw"])
+            assert op["accessed_bytes_per_s"] / GIB == close(expected["measured_memory_bw"])
             assert op["hbm_bytes_per_s"] / GIB == close(expected["hbm_bw"])
 
 

@@ -80,7 +80,7 @@ def test_a_json_twin_gives_the_same_kernels_and_modules(job):
     xspace, export = (read_capture(real_file(job, suffix)) for suffix in (".xplane.pb", ".trace.json.gz"))
     for query in (
         "SELECT kernel_id, calls, self_us, p50_us FROM kernel_runs ORDER BY 1",
-        "SELECT module, program_id, op_name, occurrences, flops_per_s FROM op_profile ORDER BY ALL",
+        "SELECT module, program_id, op_name, calls, flops_per_s FROM op_profile ORDER BY ALL",
         "SELECT device, launch_id, start_ps FROM launches ORDER BY ALL",
     ):
         assert ask(export, query) == ask(xspace, query)

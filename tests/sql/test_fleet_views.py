@@ -106,13 +106,11 @@ def test_bundle_shares_sum_to_one_on_each_generation_of_a_run(fleet, runs):
 
 def test_scopes_nest_without_overlap(stored):
     rows = stored.sql("FROM name_scopes WHERE generation = 'v6e'").rows(named=True)
-    spans = {
-        tuple(row["scopes"]): (row["start_share"], row["start_share"] + row["time_share"]) for row in rows
-    }
-    assert spans["jit(f)", "mlp"][1] == pytest.approx(spans["jit(f)", "norm"][0])
-    assert spans["all-reduce",][1] == pytest.approx(spans["jit(f)",][0])
-    assert spans["jit(f)", "norm", "boastful"][1] == pytest.approx(1)
-    assert spans["jit(f)", "mlp", "up", "matmul_128"] == pytest.approx((300 / 2580, (300 + 1860) / 2580))
+    spans = {row["scopes"]: (row["start_share"], row["start_share"] + row["time_share"]) for row in rows}
+    assert spans["jit(f)/mlp"][1] == pytest.approx(spans["jit(f)/norm"][0])
+    assert spans["all-reduce"][1] == pytest.approx(spans["jit(f)"][0])
+    assert spans["jit(f)/norm/boastful"][1] == pytest.approx(1)
+    assert spans["jit(f)/mlp/up/matmul_128"] == pytest.approx((300 / 2580, (300 + 1860) / 2580))
 
 
 def test_a_replaced_tuning_is_no_opportunity(demo_fleet):

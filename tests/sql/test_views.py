@@ -47,6 +47,14 @@ def test_no_description_outlives_its_column():
         assert set(view.own_columns) <= {column.column for column in describe_columns(view.name)}
 
 
+def test_a_reason_is_described_as_that_of_its_view():
+    def described(view):
+        return {column: words for column, _, words in describe_columns(view)}
+
+    of_status = [view for view in VIEWS if "status" in described(view).get("reason", "")]
+    assert of_status == ["capture_health", "captures"]
+
+
 def test_the_reference_page_is_current():
     assert (PROJECT / "docs/schema.md").read_text() == reference_page(), "run `make docs`"
 

@@ -6,7 +6,7 @@ from tests.support.captures import MATMUL, ask, timed, trace_json
 from xkpipe.formats.xspace_writer import XSpaceWriter
 from xkpipe.simulate import Op
 
-PROFILE = "SELECT flops_utilization, hbm_utilization, is_over_peak FROM op_profile WHERE occurrences > 0"
+PROFILE = "SELECT flops_utilization, hbm_utilization, is_over_peak FROM op_profile WHERE calls > 0"
 WASTE = "SELECT wasted_us, rated_share FROM kernel_runs"
 
 
@@ -39,7 +39,7 @@ def test_costs_on_events_beat_the_metadata_and_a_slow_clock_lowers_the_roof():
         plane.add_event(
             plane.line(1, "XLA Ops"), op, start, 1_000_000, [("flops", flops), ("Time Scale Multiplier", 0.5)]
         )
-    query = "SELECT flops_per_s, flops_utilization FROM op_profile WHERE occurrences > 0"
+    query = "SELECT flops_per_s, flops_utilization FROM op_profile WHERE calls > 0"
     assert ask(writer.to_bytes(), query) == [pytest.approx((2e11, 0.4))]
 
 

@@ -55,7 +55,7 @@ def print_regressions(rows: pl.DataFrame) -> None:
                 "before": duration(row["before_us"]),
                 "after": duration(row["after_us"]),
                 **_change(row),
-                "time lost": duration(row["lost_us"]),
+                "time lost": duration(row["extra_us"]),
                 "verdict": row["verdict"] + ("" if row["is_current"] else ", but past"),
             }
             for row in found

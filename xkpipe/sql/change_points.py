@@ -49,7 +49,7 @@ class Histories:
             first_run=run["run"],
             first_run_at=run["captured_at"],
             previous_run=previous_run["run"],
-            lost_us=(pl.col("after_us") - pl.col("before_us")) * pl.col("calls"),
+            extra_us=(pl.col("after_us") - pl.col("before_us")) * pl.col("calls"),
         )
 
     def count_uneven(self, min_effect: float) -> int:

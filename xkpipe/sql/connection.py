@@ -32,7 +32,7 @@ HISTORY_VIEWS = "_kernels _kernel_quantiles runs"
 _CHANGE_POINT_COLUMNS = {
     "VARCHAR": "kernel kernel_id family generation variant instrumentation verdict first_run previous_run "
     "job split",
-    "DOUBLE": "change change_low change_high before_us after_us lost_us p_value standing_change",
+    "DOUBLE": "change change_low change_high before_us after_us extra_us p_value standing_change",
     "BIGINT": "runs_before runs_after",
     "BOOLEAN": "is_current has_loss is_simulated",
     "TIMESTAMP": "first_run_at",

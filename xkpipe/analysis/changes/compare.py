@@ -22,7 +22,7 @@ _SCHEMA = {
     **dict.fromkeys(["status", "kernel", "generation", "verdict"], pl.String),
     **dict.fromkeys(["change", "change_low", "change_high", "before", "after"], pl.Float64),
     **dict.fromkeys(["measure", "interval_from", "cause", "note"], pl.String),
-    **dict.fromkeys(["mean_change", "lost_us", "self_us", "p_value"], pl.Float64),
+    **dict.fromkeys(["mean_change", "extra_us", "self_us", "p_value"], pl.Float64),
     **dict.fromkeys(["runs_before", "runs_after", "calls_before", "calls_after"], pl.Int64),
     **dict.fromkeys(["kernel_id", "variant", "family", "instrumentation"], pl.String),
     **dict.fromkeys(["kernel_before", "kernel_id_before", "variant_before", "generation_before"], pl.String),
@@ -141,7 +141,7 @@ def _judged(rows: pl.DataFrame, min_effect: float) -> pl.DataFrame:
     )
     return rows.with_columns(verdict=verdict).sort(
         pl.col("status").cast(pl.Enum(STATUSES)),
-        -pl.col("lost_us").abs(),
+        -pl.col("extra_us").abs(),
         -pl.col("self_us"),
         -change.abs(),
         nulls_last=True,

@@ -30,7 +30,7 @@ def by_time(pairs: list[Pair]) -> list[Row]:
             mean_change=mean_ratio - 1,
             # As when its slow calls got slower, or its calls are of two kinds whose mix changed.
             has_other_mean=abs(math.log(mean_ratio) - math.log1p(estimate.change)) > _MEAN_APART,
-            lost_us=(after["mean_us"] - before["mean_us"]) * after["calls"],
+            extra_us=(after["mean_us"] - before["mean_us"]) * after["calls"],
         )
     return rows
 

@@ -6,8 +6,6 @@
 -- per_cycle: The count per cycle of the kernel. Null for a component whose cycles are unknown.
 -- level: The mean of a sampled rate or percentage.
 -- coverage: The share of the kernel's time, on the cores that have this counter, that usable evidence covers.
--- evidence: `sampled_counters`; or `counter_totals`, where the kernel has 90% of its core's busy time.
--- reason: Why there is no figure, and what to do.
 -- runs: Number of runs that have the counter.
 WITH sums AS (
     SELECT

@@ -1,4 +1,6 @@
 -- Each kernel's counters in each scope, from the best evidence at hand, with the kernel's names.
+--
+-- measured_in: The unit of measure of a level. Null for a count, or if not recorded.
 SELECT
     scope,
     kernels.job,
@@ -13,7 +15,7 @@ SELECT
     sums.per_call_error,
     sums.per_cycle,
     sums.level,
-    sums.unit,
+    sums.unit AS measured_in,
     sums.coverage,
     sums.evidence,
     sums.reason,

@@ -27,7 +27,6 @@
 -- bytes_disagree: Whether one source gives over 10% more bytes than another.
 -- joules_per_call: The energy of the chip's metered rails during a call. Null without a meter on its cores.
 -- flops_per_s_per_watt: FLOPs per joule.
--- reason: Why the bound is unknown, or a cost model gives nothing, and what to do.
 WITH costs AS (
     SELECT
         *,

@@ -1,6 +1,6 @@
 -- One row per run, op and bundle under call tracing: the time from its start to the next bundle's.
 --
--- executions: Number of times that it was seen to run.
+-- traced_executions: Number of times that it was seen to run, in all calls.
 -- time_us: Its time in all calls, on all traced cores.
 -- time_share: Its share of the time of the op's bundles.
 -- source: The `file:line` that most of its instructions come from. Null without the op's schedule.
@@ -34,7 +34,7 @@ sums AS (
         ops.op_name,
         ops.kernel,
         bundle,
-        sum(raw.executions) AS executions,
+        sum(raw.executions) AS traced_executions,
         sum(raw.timed_ps) / 1e6 AS time_us,
         min(sources.source) AS source,
         'interpolated' AS timing,

@@ -1,7 +1,7 @@
 -- One row per call and sampled counter. A call that is shorter than the samples around it has no row.
 --
 -- delta: The call's count. Null unless usable samples cover all of the call.
--- error: The most that `delta` can be off, through the samples at the call's edges.
+-- delta_error: The most that `delta` can be off, through the samples at the call's edges.
 -- per_cycle: The count per cycle, in the covered time. Null for a component whose cycles are unknown.
 -- level: The mean of a sampled rate or percentage, in the covered time.
 -- coverage: The share of the call's self time that usable samples cover.
@@ -25,7 +25,7 @@ SELECT
     series.component,
     series.counter,
     CASE WHEN series.kind = 'count' AND counts.coverage = 1 THEN counts.amount END AS delta,
-    CASE WHEN series.kind = 'count' AND counts.coverage = 1 THEN counts.error END AS error,
+    CASE WHEN series.kind = 'count' AND counts.coverage = 1 THEN counts.error END AS delta_error,
     CASE WHEN series.kind = 'count' THEN counts.amount / nullif(counts.cycles, 0) END AS per_cycle,
     CASE WHEN series.kind = 'level' THEN counts.amount / nullif(counts.covered_ps, 0) END AS level,
     counts.coverage,

@@ -1,6 +1,4 @@
 -- One row per run and component that was sampled, or asked for; more if its hosts sampled differently.
---
--- source: `configured` in `xkpipe.toml`, `recorded` in the capture's options, or `observed` in the samples.
 SELECT
     _live.job,
     _live.run,
@@ -11,7 +9,7 @@ SELECT
     configs.is_triggered,
     configs.width_bits,
     configs.scaling,
-    configs.config_source AS source,
+    configs.config_source,
     configs.missing_counters,
     sum(configs.samples)::BIGINT AS samples,
     sum(configs.gap_samples)::BIGINT AS gap_samples,

@@ -37,7 +37,7 @@ SELECT
             THEN samples.reading / nullif(samples.interval_ps, 0) * 1e12
     END AS rate_per_s,
     CASE WHEN series.kind = 'level' THEN samples.reading END AS level,
-    series.unit,
+    series.measured_in,
     samples.quality,
     samples.is_usable,
     plane_index,

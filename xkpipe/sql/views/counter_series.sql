@@ -2,6 +2,7 @@
 -- `total` is `kernel_total` + `unresolved_total` + `idle_total`.
 --
 -- kind: `count`; `level` for a sampled rate or percentage; or `gauge`.
+-- measured_in: The unit of measure of a level or gauge. Null for a count, or if not recorded.
 -- total: The sum of its usable samples. Null for a level or gauge.
 -- kernel_total: The part that kernels get.
 -- unresolved_total: The part counted in calls that are too short for the samples, or clipped.
@@ -22,7 +23,7 @@ SELECT
     named.kind,
     named.component,
     named.counter,
-    named.unit,
+    named.unit AS measured_in,
     named.samples,
     named.usable_samples,
     named.gap_samples,

@@ -15,7 +15,7 @@ SELECT
     samples.time_ps AS start_ps,
     try_cast(samples.time_ps::HUGEINT + samples.interval_ps AS BIGINT) AS end_ps,
     samples.reading,
-    series.unit,
+    series.measured_in,
     plane_index,
     series.is_simulated
 FROM stored.counter_samples AS samples

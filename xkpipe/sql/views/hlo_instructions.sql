@@ -1,6 +1,5 @@
 -- One row per HLO instruction of a program in a run. Those inside a fusion name it in `fused_into`, which
 -- with `program_id` joins to `ops.op_name`.
---
 WITH run_programs AS (
     SELECT DISTINCT
         _live.job,

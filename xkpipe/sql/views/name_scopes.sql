@@ -1,9 +1,9 @@
 -- One row per generation and name scope over all runs, laid out as a flame graph. A kernel lies under the
 -- scopes of its framework op; one that is called from several counts under the first by name.
 --
--- scopes: The scopes from the outermost down to this one.
+-- scopes: The scopes from the outermost down to this one, joined by `/`.
 -- name: The last of them: a scope, or a kernel.
--- depth: The length of `scopes`.
+-- depth: Their number.
 -- self_us: Self time of the kernels in and below it.
 -- time_share: Its share of the self time on its generation; real and simulated apart.
 -- start_share: Where its bar starts, when siblings stand in order of their names.
@@ -30,7 +30,7 @@ placed AS (
 
 SELECT
     generation,
-    leaf[:depth] AS scopes,
+    array_to_string(leaf[:depth], '/') AS scopes,
     leaf[depth] AS name,
     depth,
     sum(leaf_ps) / 1e6 AS self_us,

@@ -5,13 +5,13 @@
 -- grain: `module`, `category` or `op`.
 -- kernel_id: The op's kernel; null above an op, and where one GPU op ran several kernels.
 -- kernel: The kernel's name, where `kernel_id` is set.
--- occurrences: Number of calls. A megacore call counts once, where XProf counts two.
+-- calls: Number of calls. A megacore call counts once, where XProf counts two.
 -- self_us: Self time of all calls. A megacore call counts once. Null for idle and lost time.
 -- core_self_us: Self time summed over cores, which is XProf's figure.
 -- time_share: `core_self_us` as a share of the cores' spans, idle time included.
 -- flops_per_s: Declared FLOPs per second.
 -- bf16_flops_per_s: The same, weighted to bf16 cost.
--- bytes_per_s: Declared bytes per second, in all memories. XProf prints GiB/s.
+-- accessed_bytes_per_s: Declared bytes per second, in all memories. XProf prints GiB/s.
 -- hbm_bytes_per_s: Declared bytes per second in HBM.
 -- on_chip_read_bytes_per_s: Declared bytes per second read from CMEM or VMEM.
 -- on_chip_write_bytes_per_s: Declared bytes per second written to CMEM or VMEM.
@@ -49,7 +49,7 @@ nodes AS (
         min(kernel) AS kernel,
         min(kernel_id) AS kernel_id,
         min(variant) AS variant,
-        sum(calls)::BIGINT AS occurrences,
+        sum(calls)::BIGINT AS calls,
         sum(core_calls)::BIGINT AS core_calls,
         sum(total_self_ps) AS total_self_ps,
         sum(core_self_ps) AS core_self_ps,
@@ -57,7 +57,7 @@ nodes AS (
         _per_second(all_flops, timed_core_ps) AS flops_per_s,
         _per_second(all_bf16_flops, timed_core_ps) AS bf16_flops_per_s,
         _per_second(all_bf16_flops, scaled_core_ps) AS nominal_flops_per_s,
-        _per_second(all_bytes, timed_core_ps) AS bytes_per_s,
+        _per_second(all_bytes, timed_core_ps) AS accessed_bytes_per_s,
         _per_second(all_hbm_bytes, timed_core_ps) AS hbm_bytes_per_s,
         _per_second(all_on_chip_read_bytes, timed_core_ps) AS on_chip_read_bytes_per_s,
         _per_second(all_on_chip_write_bytes, timed_core_ps) AS on_chip_write_bytes_per_s,
@@ -87,7 +87,7 @@ SELECT
     nodes.op_name,
     CASE WHEN nodes.is_one_kernel THEN nodes.kernel END AS kernel,
     CASE WHEN nodes.is_one_kernel THEN nodes.kernel_id END AS kernel_id,
-    nodes.occurrences,
+    nodes.calls,
     nodes.core_calls,
     nodes.total_self_ps / 1e6 AS self_us,
     nodes.core_self_ps / 1e6 AS core_self_us,
@@ -95,7 +95,7 @@ SELECT
     nodes.core_wasted_ps / nullif(spans.span_ps, 0) AS wasted_share,
     nodes.flops_per_s,
     nodes.bf16_flops_per_s,
-    nodes.bytes_per_s,
+    nodes.accessed_bytes_per_s,
     nodes.hbm_bytes_per_s,
     nodes.on_chip_read_bytes_per_s,
     nodes.on_chip_write_bytes_per_s,

@@ -12,7 +12,7 @@
 -- after_us: The same, up to the next shift.
 -- runs_before: Number of runs at the level before.
 -- runs_after: Number of runs at the level after.
--- lost_us: What the shift cost the profiled calls of those runs. Negative if it saved time.
+-- extra_us: What the shift cost the profiled calls of those runs. Negative if it saved time.
 -- standing_change: The kernel's latest level against the level before.
 -- is_current: Whether it never came back within 3% of the level before, and still runs: it is in one of
 --     its job's last three runs, or last eight days.
@@ -34,7 +34,7 @@ SELECT
     after_us,
     runs_before,
     runs_after,
-    lost_us,
+    extra_us,
     standing_change,
     is_current,
     split,
@@ -47,4 +47,4 @@ SELECT
     is_simulated
 FROM stored.change_points
 WHERE first_run IN (SELECT _live.run FROM _live)
-ORDER BY verdict = 'regressed' AND is_current DESC, lost_us DESC, kernel_id ASC, first_run ASC
+ORDER BY verdict = 'regressed' AND is_current DESC, extra_us DESC, kernel_id ASC, first_run ASC
