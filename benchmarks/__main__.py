@@ -43,7 +43,7 @@ def main() -> None:
     bench = Bench(options.shared, options.scratch.absolute(), options.rounds)
     targets: list[Target] = []
     bench.clean()
-    # Fills numba's cache and that of the views.
+    # Fills the caches of the decoder and the views.
     for warming in (bench.tiled(49), bench.input("dump", 4), bench.file("traced", 1000)):
         bench.stored(warming)
     print("| Work | Wall time | CPU time | Peak memory | Written | Runs |\n|---|---:|---:|---:|---:|---:|")

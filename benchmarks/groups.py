@@ -47,7 +47,7 @@ def tiled(bench: Bench) -> Targets:
         Command("The same, only read and hashed in Python", [sys.executable, "-c", _READ_AND_HASH, path]),
         bench.ingest(f"Ten times the size, {_megabytes(tenfold):,.0f} MB", tenfold),
     )
-    caches = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME"), bench.stores / "caches")
+    caches = {"XDG_CACHE_HOME": bench.stores / "caches"}
     bench.measure(
         replace(ingest, name="Tiled capture in the first run ever, which compiles", environment=caches),
         rounds=1,

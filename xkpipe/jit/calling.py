@@ -1,0 +1,67 @@
+"""Calls machine code by numba's calling convention, in which every argument here is 64-bit words."""
+
+import ctypes
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+
+class ArrayKind(NamedTuple):
+    dtype: np.dtype[Any]
+    ndim: int
+    is_contiguous: bool
+    is_aligned: bool
+
+
+Kinds = tuple[ArrayKind | None, ...]
+"""What a function is compiled for. None stands for an integer."""
+
+_RETURNED, _RETURNED_NONE = 0, -2
+
+
+def kinds_of(arguments: Sequence[object]) -> Kinds:
+    return tuple(
+        ArrayKind(each.dtype, each.ndim, each.flags.c_contiguous, each.flags.aligned)
+        if isinstance(each, np.ndarray)
+        else None
+        for each in arguments
+    )
+
+
+def result_count(function: Callable[..., Any]) -> int:
+    declared = function.__annotations__["return"]
+    return 0 if declared is None else len(get_args(declared)) or 1
+
+
+def parameter_types(kinds: Kinds) -> list[str]:
+    """In LLVM's words: where the result goes, where an exception goes, and then as `_words` gives them."""
+    types = ["ptr", "ptr"]
+    for kind in kinds:
+        types += ["ptr", "ptr", "i64", "i64", "ptr", *["i64"] * 2 * kind.ndim] if kind else ["i64"]
+    return types
+
+
+def _words(argument: Any) -> tuple[int, ...]:
+    if not isinstance(argument, np.ndarray):
+        return (operator.index(argument),)
+    no_owners = (0, 0)
+    sizes = (argument.size, argument.itemsize)
+    return (*no_owners, *sizes, argument.ctypes.data, *argument.shape, *argument.strides)
+
+
+def at_address(address: int, function: Callable[..., Any], kinds: Kinds) -> Callable[..., object]:
+    """`function`, from its machine code. ctypes releases the GIL for the call."""
+    native = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * len(parameter_types(kinds)))(address)
+    count = result_count(function)
+
+    def call(*arguments: object) -> object:
+        results, exception = (ctypes.c_int64 * max(count, 1))(), ctypes.c_void_p()
+        words = (word for argument in arguments for word in _words(argument))
+        status = native(ctypes.addressof(results), ctypes.addressof(exception), *words)
+        if status not in (_RETURNED, _RETURNED_NONE):
+            raise IndexError(f"{function.__name__} went out of bounds, or divided by zero")
+        return None if count == 0 else results[0] if count == 1 else tuple(results)
+
+    return call
