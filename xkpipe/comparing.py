@@ -11,17 +11,20 @@ from functools import cache
 
 from xkpipe.analysis.changes.compare import Comparison, compare
 from xkpipe.analysis.changes.sides import Side, read_side
+from xkpipe.config.settings import Config
 from xkpipe.config.text import storable
 from xkpipe.errors import StoreError, UsageError
 from xkpipe.hardware.generations import find_generation
+from xkpipe.ingest.pipeline import Execution, ingest
+from xkpipe.ingest.planning import Needs
 from xkpipe.sql.filters import Filters, describe_filters, to_condition
 from xkpipe.sql.selection import Selection
-from xkpipe.sql.sources import Source
+from xkpipe.sql.sources import Source, parquet_source
+from xkpipe.store.locations import storage_at
+from xkpipe.store.log import open_store
 from xkpipe.transform.changes.significance import check_min_effect
 
 SideLike = str | os.PathLike[str] | Filters
-Ingest = Callable[[str, str], tuple[Source, tuple[str, ...]]]
-"""Stores a path's captures in a folder. Returns that store, and the files that were not wholly read."""
 
 _MOMENT = r"\d{4}-\d\d-\d\d[\dT:+\-Z ]*|\d+[hdw]"
 _RANGE = re.compile(rf"(?P<since>{_MOMENT})?\.\.(?P<until>{_MOMENT})?")
@@ -31,7 +34,6 @@ _FORMS = "a path, a run, a job, a generation, KEY=VALUE for a label, a date, or 
 def compare_sides(
     sides: tuple[SideLike, SideLike],
     open_source: Callable[[], Source],
-    ingest: Ingest,
     filters: Filters,
     min_effect: float,
 ) -> Comparison:
@@ -45,7 +47,7 @@ def compare_sides(
         def read(side: SideLike) -> Side:
             if isinstance(side, os.PathLike) or (isinstance(side, str) and _is_path(side)):
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="xkpipe-"))
-                source, unread = ingest(os.fspath(side), scratch)
+                source, unread = _stored_apart(os.fspath(side), scratch)
                 problems.extend(unread)
                 if unread and not _jobs_of_runs(source):
                     raise StoreError(f"a side cannot be compared. {unread[0]}")
@@ -57,6 +59,13 @@ def compare_sides(
             )
 
         return replace(compare(read(sides[0]), read(sides[1]), min_effect), problems=tuple(problems))
+
+
+def _stored_apart(path: str, folder: str) -> tuple[Source, tuple[str, ...]]:
+    """Stores a path's captures in a folder. Returns that store, and the files that were not wholly read."""
+    storage, needs = storage_at(folder), Needs(with_host=False, restore=False)
+    summary = ingest(storage, [path], given=Config(), needs=needs, execution=Execution(), with_database=False)
+    return parquet_source(open_store(storage)), summary.problems
 
 
 def _jobs_of_runs(source: Source) -> dict[str, str]:

@@ -1,4 +1,7 @@
-"""The Python entry point: a store, with what the commands do."""
+"""The Python entry point: a store, with what the commands do.
+
+Each method imports what it needs. All the libraries together take a second to load, and no call uses all.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -10,10 +13,7 @@ from typing import TYPE_CHECKING, Unpack
 from xkpipe.analysis.top import Grouping, Ranking, top_query
 from xkpipe.config.text import storable
 from xkpipe.errors import StoreError, UsageError
-from xkpipe.sql import connection, reference
 from xkpipe.sql.filters import Condition, Filters, to_condition
-from xkpipe.sql.selection import Selection
-from xkpipe.sql.sources import Source, parquet_source
 from xkpipe.store.locations import storage_at
 from xkpipe.store.log import Snapshot, open_store, until_done
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from xkpipe.ingest.summary import IngestSummary
     from xkpipe.ingest.upkeep import CompactSummary
     from xkpipe.report.writing import Report
+    from xkpipe.sql.sources import Connection, Source
 
 PathLike = str | os.PathLike[str]
 
@@ -67,7 +68,6 @@ class Fleet:
 
         `restore` stores forgotten captures again. With `engine="ray"`, `address` names the cluster.
         """
-        # Imported here: reading a store needs none of it.
         from xkpipe.config.files import read_given_config
         from xkpipe.config.settings import Config
         from xkpipe.ingest.pipeline import Execution, ingest
@@ -138,13 +138,17 @@ class Fleet:
         self._storage.prepare()
         return snapshot
 
-    def connect(self, **filters: Unpack[Filters]) -> connection.Connection:
+    def connect(self, **filters: Unpack[Filters]) -> "Connection":
         """A new in-memory DuckDB connection with every view, as of now."""
-        return connection.connect(self._source(), to_condition(filters))
+        from xkpipe.sql.connection import connect
+
+        return connect(self._source(), to_condition(filters))
 
     def sql(self, query: str, parameters: object = None, **filters: Unpack[Filters]) -> "pl.DataFrame":
         """Runs a query over the views. `parameters` fill its `?` or `$name` placeholders."""
-        return connection.run_query(self._source(), to_condition(filters), query, parameters)
+        from xkpipe.sql.connection import run_query
+
+        return run_query(self._source(), to_condition(filters), query, parameters)
 
     def top(
         self,
@@ -181,18 +185,14 @@ class Fleet:
         """Each kernel's change per call. A side is a path, a text as the command takes, or filters."""
         from xkpipe.comparing import compare_sides
 
-        def ingest(path: str, folder: str) -> tuple[Source, tuple[str, ...]]:
-            scratch = Fleet(folder)
-            problems = scratch.ingest(path, host=False).problems
-            return scratch._source(), problems
-
-        return compare_sides((before, after), self._source, ingest, filters, min_effect)
+        return compare_sides((before, after), self._source, filters, min_effect)
 
     def regressions(
         self, *, by: str | Iterable[str] = (), min_effect: float = 0.03, **filters: Unpack[Filters]
     ) -> "Regressions":
         """The shifts in each kernel's history. `by` splits histories by `job` or by a label's key."""
         from xkpipe.analysis.changes.regressions import find_regressions
+        from xkpipe.sql.selection import Selection
 
         return find_regressions(Selection(self._source(), to_condition(filters)), _keys(by), min_effect)
 
@@ -212,15 +212,21 @@ class Fleet:
         folders = [dashboards] if isinstance(dashboards, str | os.PathLike) else list(dashboards)
         return write_report(self._source(), filters, out, folders, _keys(by), details, keep)
 
-    def _source(self) -> Source:
+    def _source(self) -> "Source":
+        from xkpipe.sql.sources import parquet_source
+
         return parquet_source(open_store(self._storage))
 
-    def _connect_for(self, views: str, filters: Filters) -> AbstractContextManager[connection.Connection]:
-        return connection.session(self._source(), to_condition(filters), views)
+    def _connect_for(self, views: str, filters: Filters) -> AbstractContextManager["Connection"]:
+        from xkpipe.sql.connection import session
+
+        return session(self._source(), to_condition(filters), views)
 
     def describe(self, view: str | None = None) -> "pl.DataFrame":
         """The views, or one view's columns. It needs no store."""
         import polars as pl
+
+        from xkpipe.sql import reference
 
         if view is None:
             views = [(view.name, view.description) for view in reference.public_views()]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support.shared import real_file, shared
 from tests.support.wire import delimited, number, varint
-from xkpipe.formats.hlo import damaged_protos, read_instructions
+from xkpipe.formats import hlo
 from xkpipe.formats.runtime import message_class
 from xkpipe.transform.hlo_text import parse_instructions
 
@@ -38,6 +38,10 @@ def computation(id_, *instructions, root=0):
 
 def proto(*parts):
     return delimited(1, delimited(1, b"m") + b"".join(parts))
+
+
+def read_instructions(protos):
+    return pl.DataFrame(hlo.read_instructions(protos))
 
 
 def column(name, *parts):
@@ -135,6 +139,9 @@ DAMAGED = {
     "lost computation": proto(computation(1, instruction(1, "fusion", calls=[2]))),
     "fusion in itself": proto(computation(1, instruction(1, "fusion", calls=[1]))),
     "deep tuple": proto(computation(1, instruction(1, result=deep_tuple()))),
+    "gigabytes of one name": proto(
+        delimited(1, b"m" * 100_000), computation(1, *map(instruction, range(20_000)))
+    ),
     "gigabytes of operands": proto(
         computation(
             1, instruction(1, result=shape(F32, *[1] * 50_000)), instruction(2, operands=[1] * 50_000)
@@ -147,7 +154,7 @@ DAMAGED = {
 def test_a_damaged_proto_costs_only_its_own_rows(kind):
     protos = [WHOLE, DAMAGED[kind], WHOLE, DAMAGED[kind]]
     found = read_instructions(protos)
-    assert damaged_protos(protos, found) == [1, 3]
+    assert hlo.damaged_protos(protos, found.to_arrow()) == [1, 3]
     assert found.drop("proto").equals(read_instructions([WHOLE, WHOLE]).drop("proto"))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+import polars as pl
 import pytest
 
 from tests.support.shared import shared
@@ -25,7 +26,7 @@ def samples():
             ids = {entry.key for entry in plane.stat_metadata if entry.value.name == b"Hlo Proto"}
             stats = (stat for entry in plane.event_metadata for stat in entry.value.stats)
             protos += [stat.bytes_value for stat in stats if stat.metadata_id in ids]
-        for row in read_instructions(protos).filter("is_pallas").to_dicts():
+        for row in pl.DataFrame(read_instructions(protos)).filter("is_pallas").to_dicts():
             call, operands = read_custom_call(row["backend_config"]), row["operands"].split(", ")
             found.append((folder, call, read_mosaic(call.bytecode, len(operands), 1, call.locations)))
     return found

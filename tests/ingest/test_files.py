@@ -12,7 +12,7 @@ from tests.support import wire
 from tests.support.captures import ask, every_row, timed, trace_json, write_twin
 from xkpipe import Fleet
 from xkpipe.formats.runtime import message_class
-from xkpipe.ingest import contents, extraction
+from xkpipe.ingest import contents, deriving, extraction
 
 GOOD = timed(10, 20).to_bytes()
 STATUSES = "SELECT status, event_count FROM captures ORDER BY ALL"
@@ -81,7 +81,7 @@ def test_a_bad_file_gets_a_row_and_a_message_and_the_rest_is_stored(fleet, runs,
 def test_a_fault_of_ours_costs_one_file(fleet, runs, monkeypatch):
     def extract(batch, *arguments, real=contents.extract):
         described = real(batch, *arguments)
-        if "b" in described["recorded_host"]:
+        if any(capture["recorded_host"] == "b" for capture in described):
             raise ZeroDivisionError("oops")
         return described
 
@@ -95,7 +95,7 @@ def test_a_fault_of_ours_costs_one_file(fleet, runs, monkeypatch):
 
 
 def test_a_failed_batch_leaves_no_file_though_its_last_table_was_still_on_the_pool(fleet, runs, monkeypatch):
-    def derive(*arguments, real=extraction.derive):
+    def derive(*arguments, real=deriving.derive):
         for table, rows in real(*arguments):
             yield table, rows
             if table == "op_calls":
@@ -107,7 +107,7 @@ def test_a_failed_batch_leaves_no_file_though_its_last_table_was_still_on_the_po
         real(self, table, rows)
 
     monkeypatch.setattr(extraction, "_ROWS_WORTH_A_THREAD", 0)
-    monkeypatch.setattr(extraction, "derive", derive)
+    monkeypatch.setattr(deriving, "derive", derive)
     monkeypatch.setattr(extraction.KeyedWriter, "write", write)
     timed(10).save(runs)
     assert counts(fleet.ingest(runs, workers=4)) == {"rejected": 1}

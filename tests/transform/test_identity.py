@@ -1,3 +1,5 @@
+import random
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -100,6 +102,27 @@ def test_configuration_overrides_the_family(fleet, runs):
 def test_hlo_text(text, expected):
     parsed = parse_instructions(pl.Series([text]))
     assert parsed.select("opcode", "operand_shapes", "result_shapes", "memory_spaces").row(0) == expected
+
+
+def test_any_text_is_split_as_one_pattern_would_split_it():
+    pattern = re.compile(
+        r"(?s)(?:ROOT )?%?(?P<name>\S+) = (?P<result>.*?) (?P<opcode>[a-z][\w-]*)"
+        r"\((?P<operands>.*?)(?:\)(?:, [a-z_]+=|\Z)|\Z)"
+    )
+    words = ["%é", " = ", " ", "\n", "f32[2]", "s8[]{:T(8)}", " add(", " a-b(", "(", ")", "), to=", ", "]
+    choose = random.Random(0).choices
+    texts = [head + "".join(choose(words, k=8)) for head in ("x", "%a = ", "ROOT %a = ") for _ in range(1000)]
+
+    def expected(text):
+        if not (found := pattern.match(text)):
+            return None, None, None, None
+        shapes = (", ".join(re.findall(r"(?a)\b[a-z]\w*\[\d*\]", found[s])) for s in ("operands", "result"))
+        return found["opcode"], found["name"], *shapes
+
+    parsed = parse_instructions(pl.Series(texts))
+    assert 1000 < parsed["opcode"].count() < 2000
+    columns = ("opcode", "instruction_name", "operand_shapes", "result_shapes")
+    assert parsed.select(columns).rows() == list(map(expected, texts))
 
 
 @pytest.mark.parametrize(

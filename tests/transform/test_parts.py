@@ -9,7 +9,7 @@ from xkpipe.formats import xspace_lines
 from xkpipe.formats.runtime import message_class
 from xkpipe.simulate import Capture, Op
 from xkpipe.transform import derive, launches
-from xkpipe.transform.compiled import contents, streams
+from xkpipe.transform.compiled import hlo_programs, streams
 
 VIEWS = ("op_calls", "launches", "instruction_events", "bundle_times", "devices")
 
@@ -64,5 +64,5 @@ def test_hlo_protos_read_side_by_side_keep_their_own_instructions(monkeypatch):
     joined, query = b"".join(path.read_bytes() for path in paths), "FROM hlo_instructions ORDER BY ALL"
     together = read_capture(joined).sql(query)
     assert together["module"].n_unique() == 2
-    monkeypatch.setattr(contents, "_PROTO_BYTES_AT_A_TIME", 1)
+    monkeypatch.setattr(hlo_programs, "_PROTO_BYTES_AT_A_TIME", 1)
     assert read_capture(joined).sql(query).equals(together)

@@ -76,8 +76,8 @@ def _unlike_an_option(word: str) -> str:
 def main() -> None:
     for name, value in _LIBRARY_DEFAULTS.items():
         os.environ.setdefault(name, value)
-    # Importing the libraries makes a million objects and no garbage. Collect rarely, and not on exit.
-    gc.set_threshold(200_000)
+    # Importing the libraries makes half a million objects and no garbage. Collect rarely, and not on exit.
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     # Threads come back from the decoder often, and would each time wait 5 ms for the interpreter.
     sys.setswitchinterval(0.0005)

@@ -10,6 +10,8 @@ from xkpipe.formats.dump import is_bundle_text, is_packed_dump
 from xkpipe.formats.spool import Buffer
 from xkpipe.formats.xspace import XSpaceBatch
 
+UNREADABLE_SCHEDULE = "Its schedule cannot be read"
+
 _SAMPLE_BYTES = 1 << 16
 _REPLACEMENT_CHARACTER = "\ufffd".encode()
 # An XSpace may start with "\n{" too: a plane of 123 bytes. What follows then is no JSON text.

@@ -35,6 +35,13 @@ class Spans:
         ends = np.cumsum(lengths)
         return cls(np.frombuffer(b"".join(payloads), np.uint8), np.arange(len(ends)), ends - lengths, ends)
 
+    @classmethod
+    def of_array(cls, payloads: pa.LargeBinaryArray) -> "Spans":
+        """Without a copy. A null is empty."""
+        _, offsets, data = payloads.buffers()
+        bounds = np.frombuffer(offsets, np.int64)[payloads.offset :][: len(payloads) + 1]
+        return cls(np.frombuffer(data or b"", np.uint8), np.arange(len(payloads)), bounds[:-1], bounds[1:])
+
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -66,13 +73,18 @@ class Spans:
             return pa.array(mended, pa.large_string())
         return text
 
-    def varint_lists(self, parent_count: int) -> pa.Array:
-        """For each parent, the integers of a repeated field, packed or not."""
+    def varints(self) -> tuple[Integers, Integers]:
+        """How many integers each range holds, and all of them."""
         values = np.empty((self.ends - self.starts).sum(), np.int64)
         counts = np.zeros(len(self), np.int64)
         wire.unpack_varints(self.data, self.starts, self.ends, values, counts)
+        return counts, values[: counts.sum()]
+
+    def varint_lists(self, parent_count: int) -> pa.Array:
+        """For each parent, the integers of a repeated field, packed or not."""
+        counts, values = self.varints()
         offsets = running_total(counts)[np.searchsorted(self.parents, np.arange(parent_count + 1))]
-        return pa.LargeListArray.from_arrays(offsets, values[: offsets[-1]])
+        return pa.LargeListArray.from_arrays(offsets, values)
 
 
 def running_total(counts: Integers) -> Integers:

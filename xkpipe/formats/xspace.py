@@ -14,6 +14,7 @@ from xkpipe.formats.spool import Buffer
 from xkpipe.formats.wire import Integers
 from xkpipe.formats.xspace_lines import Lines
 from xkpipe.formats.xspace_stats import read_stats
+from xkpipe.parallel import MapParts
 
 _MESSAGE_KINDS = {"errors": "error", "warnings": "warning", "hostnames": "hostname"}
 
@@ -21,7 +22,9 @@ _MESSAGE_KINDS = {"errors": "error", "warnings": "warning", "hostnames": "hostna
 class XSpaceBatch:
     """Everything but the events, which `lines` reads on demand. Damaged parts are left out and noted."""
 
-    def __init__(self, buffers: Sequence[Buffer], *, with_host: bool = True) -> None:
+    def __init__(
+        self, buffers: Sequence[Buffer], *, with_host: bool = True, map_parts: MapParts = map
+    ) -> None:
         buffer, files = _joined(buffers)
         self.capture_count = len(buffers)
         self.excesses: dict[int, str] = {}
@@ -52,7 +55,9 @@ class XSpaceBatch:
         line_spans = planes.elements("lines")
         line_spans = line_spans[is_kept[line_spans.parents]]
         self.plane_of_line: Integers = line_spans.parents
-        self.lines = Lines(buffer, line_spans, self.capture_of_plane[line_spans.parents], self._names)
+        self.lines = Lines(
+            buffer, line_spans, self.capture_of_plane[line_spans.parents], self._names, map_parts
+        )
         self.note_damaged_lines(np.flatnonzero(self.lines.is_damaged))
 
     def note_damaged_lines(self, lines: Integers) -> None:

@@ -16,6 +16,7 @@ from xkpipe.formats.scanner import Mask, Messages, Spans, nullable, running_tota
 from xkpipe.formats.spool import Buffer, release_pages
 from xkpipe.formats.wire import Integers
 from xkpipe.formats.xspace_stats import read_stats
+from xkpipe.parallel import MapParts
 
 CHUNK_BYTES = 2 << 20
 
@@ -50,12 +51,15 @@ class Lines:
         spans: Spans,
         capture_of_line: Integers,
         read_names: ReadNames = lambda spans, planes: spans.text(),
+        map_parts: MapParts = map,
     ) -> None:
         self._buffer, self._plane_of_line = buffer, spans.parents
         self._segments = self._split(spans)
         self.is_damaged: Mask = np.zeros(len(spans), np.bool_)
         self._event_counts = np.zeros(len(self._segments), np.int64)
-        self.table = pa.table({"plane": spans.parents, **self._read_headers(len(spans), read_names)})
+        self.table = pa.table(
+            {"plane": spans.parents, **self._read_headers(len(spans), read_names, map_parts)}
+        )
         totals, captures = running_total(self._event_counts), capture_of_line[self._segments.parents]
         self._first_events = totals[:-1] - totals[np.searchsorted(captures, captures)]
 
@@ -75,13 +79,20 @@ class Lines:
             np.insert(lines.ends, parents, places),
         )
 
-    def _read_headers(self, count: int, read_names: ReadNames) -> dict[str, Integers | pa.Array]:
+    def _read_headers(
+        self, count: int, read_names: ReadNames, map_parts: MapParts
+    ) -> dict[str, Integers | pa.Array]:
         numbers = {name: np.zeros(count, np.int64) for name in _NUMBERS}
         texts = {name: np.zeros((2, count), np.int64) for name in _TEXTS}
-        for chunk in self.chunks(np.arange(count)):
-            segments = self._segments[chunk]
-            fields = Messages("XLine", segments, counts_only=True)
+
+        def scan(chunk: Integers) -> Messages:
+            fields = Messages("XLine", self._segments[chunk], counts_only=True)
             self.release(chunk)
+            return fields
+
+        chunks = self.chunks(np.arange(count))
+        for chunk, fields in zip(chunks, map_parts(scan, chunks), strict=True):
+            segments = self._segments[chunk]
             self._event_counts[chunk] = fields.element_counts
             self.is_damaged[segments.parents[fields.faults != wire.WHOLE]] = True
             for name, column in numbers.items():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor
 from dataclasses import dataclass, field, replace
 
-import polars as pl
 import pyarrow as pa
 
 from xkpipe.errors import CaptureError
@@ -50,9 +49,9 @@ def run_task(task: Task, chunk_pool: Executor, on_bytes: Callable[[float], None]
     """A fault of ours that one file brings out costs that file, not the others."""
     try:
         return _Batch(task, chunk_pool, on_bytes).run()
-    except OSError:  # The store cannot be written: no other file will fare better.
+    except (OSError, KeyboardInterrupt, SystemExit):  # No other file would fare better.
         raise
-    except (Exception, pl.exceptions.PanicException) as error:
+    except BaseException as error:  # A panic of polars is no `Exception`.
         # Raises if the pool was shut down: then the ingest is over, and no file is to blame.
         chunk_pool.submit(int)
         if len(task.candidates) == 1:

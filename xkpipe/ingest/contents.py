@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import polars as pl
-
 from xkpipe.errors import CaptureError
 from xkpipe.formats.content import Content
 from xkpipe.formats.diagnosis import (
+    UNREADABLE_SCHEDULE,
     Format,
     detect_format,
     is_riegeli,
@@ -21,7 +20,6 @@ from xkpipe.formats.spool import Buffer
 from xkpipe.formats.xspace import XSpaceBatch
 from xkpipe.ingest.extraction import Workbench, extract
 from xkpipe.store.entries import Outcome, Reading
-from xkpipe.transform.compiled.contents import UNREADABLE_SCHEDULE
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ def _merged_records(file: Buffer) -> tuple[Buffer, str | None]:
 def store_loaded(captures: Sequence[Loaded], bench: Workbench) -> list[Reading]:
     """Writes the rows of the captures that can be read. Returns each one's reading, rejected or not."""
     buffers = [capture.xspace for capture in captures]
-    batch = XSpaceBatch(buffers, with_host=bench.with_host)
+    batch = XSpaceBatch(buffers, with_host=bench.with_host, map_parts=bench.map_chunks)
     if reasons := rejections(batch, buffers):
         others = [capture for index, capture in enumerate(captures) if index not in reasons]
         stored = iter(store_loaded(others, bench) if others else ())
@@ -84,12 +82,12 @@ def store_loaded(captures: Sequence[Loaded], bench: Workbench) -> list[Reading]:
             for index, capture in enumerate(captures)
         ]
     described = extract(batch, [capture.reading.content_id or "" for capture in captures], bench)
-    described = described.with_columns(
-        settings=pl.lit(bench.settings.to_json()), overrides=pl.lit(bench.overrides.to_json())
-    )
+    settings, overrides = bench.settings.to_json(), bench.overrides.to_json()
     unended, readings = lacking_their_end(batch), []
-    for index, (capture, row) in enumerate(zip(captures, described.iter_rows(named=True), strict=True)):
-        reading = replace(capture.reading, **row, has_host_events=bench.with_host)
+    for index, (capture, row) in enumerate(zip(captures, described, strict=True)):
+        reading = replace(
+            capture.reading, **row, settings=settings, overrides=overrides, has_host_events=bench.with_host
+        )
         damage = reading.problem or xspace_damage(batch, index)
         # Tools that save the runtime's planes as they are write no such end, but keep Unix timestamps.
         if index in unended and reading.format == Format.XSPACE and reading.start_ns is None:

@@ -1,28 +1,25 @@
-"""Turns a batch of XSpaces into the rows of every table."""
+"""Turns a batch of XSpaces into the rows of every table: writes its facts, and has the rest derived."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
+from typing import Any, TypeVar
 
 import numpy as np
-import polars as pl
-import pyarrow as pa
 
 from xkpipe.config.settings import Settings
 from xkpipe.formats.wire import Integers
 from xkpipe.formats.xspace import XSpaceBatch
-from xkpipe.ingest.keys import KeyedWriter, Sink
-from xkpipe.transform.captures import describe_captures, line_origins
-from xkpipe.transform.compiled.listing import list_programs
-from xkpipe.transform.counters.sampled import MapParts
-from xkpipe.transform.derive import Select, derive
-from xkpipe.transform.facts import Facts
-from xkpipe.transform.selection import Selected
+from xkpipe.formats.xspace_lines import EventChunk
+from xkpipe.ingest.keys import KeyedWriter, Rows, Sink
+from xkpipe.parallel import MapParts
+
+Result = TypeVar("Result")
 
 _ROWS_WORTH_A_THREAD = 20_000
-_MOST_WAITING_WRITES = 8
+_MOST_WAITING_WRITES = 16
 
 
 @dataclass(frozen=True)
@@ -40,73 +37,58 @@ class Workbench:
     """Told the share of the batch's events that each chunk held."""
 
 
-def extract(batch: XSpaceBatch, capture_ids: Sequence[str], bench: Workbench) -> pl.DataFrame:
-    """Writes every table. Returns a row for each capture, with what the catalog needs to know."""
-    facts, captures = _facts(batch)
-    write = KeyedWriter(bench.sink, facts, capture_ids).write
-    waiting: deque[Iterable[None]] = deque()
+def extract(batch: XSpaceBatch, capture_ids: Sequence[str], bench: Workbench) -> list[dict[str, Any]]:
+    """Writes every table. Returns what the catalog needs to know of each capture."""
+    work = Extraction(batch, capture_ids, bench)
+    for table in ("metadata_stats", "event_metadata", "stat_metadata", "plane_stats", "messages"):
+        work.write(table, getattr(batch, table))
+    # Imported here, so that polars loads while those are written.
+    from xkpipe.ingest.deriving import derive_tables
 
-    def write_aside(table: str, rows: pa.Table | pl.DataFrame) -> None:
+    described = derive_tables(work)
+    return [{**row, "event_count": int(count)} for row, count in zip(described, work.finish(), strict=True)]
+
+
+class Extraction:
+    """One batch on its way into the sink."""
+
+    def __init__(self, batch: XSpaceBatch, capture_ids: Sequence[str], bench: Workbench) -> None:
+        self.batch, self.bench = batch, bench
+        self._write = KeyedWriter(bench.sink, batch.capture_of_plane, batch.plane_of_line, capture_ids).write
+        self._waiting: deque[Iterable[None]] = deque()
+        self._event_counts = batch.lines.event_counts()
+        self._lost_lines: list[Integers] = []
+
+    def write(self, table: str, rows: Rows) -> None:
+        """Leaves many rows to another thread."""
         if len(rows) <= _ROWS_WORTH_A_THREAD:
-            write(table, rows)
+            self._write(table, rows)
             return
-        waiting.append(bench.map_chunks(partial(write, table), [rows]))
-        if len(waiting) > _MOST_WAITING_WRITES:
-            list(waiting.popleft())
+        self._waiting.append(self.bench.map_chunks(partial(self._write, table), [rows]))
+        if len(self._waiting) > _MOST_WAITING_WRITES:
+            list(self._waiting.popleft())
 
-    write("planes", facts.planes.with_row_index("plane"))
-    write("lines", facts.lines.with_row_index("line"))
-    for table in ("messages", "plane_stats", "stat_metadata", "event_metadata", "metadata_stats"):
-        write_aside(table, getattr(batch, table))
+    def map_events(self, planes: list[int], use: Callable[[EventChunk], Result]) -> Iterable[Result]:
+        """Starts decoding, writing and using the events of some planes, chunk by chunk."""
+        batch, event_total = self.batch, max(int(self._event_counts.sum()), 1)
 
-    event_counts = batch.lines.event_counts()
-    event_total = max(int(event_counts.sum()), 1)
-    lost_lines: list[Integers] = []
-
-    def read_events(planes: list[int], select: Select) -> Iterable[Selected]:
-        def read(segments: Integers) -> Selected:
+        def read(segments: Integers) -> Result:
             chunk = batch.lines.read(segments)
             batch.note_damaged_lines(chunk.damaged_lines)
-            lost_lines.append(chunk.lost_lines)
-            write("events", chunk.events)
-            write("event_stats", chunk.stats)
-            bench.on_events(len(chunk.events) / event_total)
-            return select(pl.DataFrame(chunk.events), _stat_frame(chunk.stats))
+            self._lost_lines.append(chunk.lost_lines)
+            self._write("events", chunk.events)
+            self._write("event_stats", chunk.stats)
+            self.bench.on_events(len(chunk.events) / event_total)
+            return use(chunk)
 
         lines = np.flatnonzero(np.isin(batch.plane_of_line, planes))
-        return bench.map_chunks(read, batch.lines.chunks(lines))
+        return self.bench.map_chunks(read, batch.lines.chunks(lines))
 
-    has_drops = np.zeros(batch.capture_count, np.bool_)
-    settings, listed = bench.overrides.over(bench.settings), []
-    for table, rows in derive(facts, settings, read_events, bench.stored_keys, bench.map_chunks):
-        write_aside(table, rows)
-        if table in ("compiled_ops", "ops", "programs"):
-            listed.append(rows)
-        if table == "devices":
-            dropping = rows.filter((pl.col("drop_events") > 0) | (pl.col("dropped_traces") != 0))
-            has_drops[dropping["capture"].to_numpy()] = True
-
-    list(chain.from_iterable(waiting))
-    np.subtract.at(event_counts, np.concatenate(lost_lines), 1)
-    totals = np.zeros(batch.capture_count, np.int64)
-    np.add.at(totals, batch.capture_of_plane[batch.plane_of_line], event_counts)
-    return captures.with_columns(event_count=totals, has_loss=has_drops).hstack(
-        list_programs(listed, len(captures))
-    )
-
-
-def _stat_frame(stats: pa.Table) -> pl.DataFrame:
-    """Most chunks have no text, and polars would spend 16 bytes on each null."""
-    unused = [name for name in ("text_value", "bytes_value") if stats[name].null_count == len(stats)]
-    return pl.DataFrame(stats.drop_columns(unused))
-
-
-def _facts(batch: XSpaceBatch) -> tuple[Facts, pl.DataFrame]:
-    tables = ("messages", "planes", "plane_stats", "stat_metadata", "event_metadata", "metadata_stats")
-    frames = {name: pl.DataFrame(getattr(batch, name)) for name in tables}
-    lines = pl.DataFrame(batch.lines.table).with_columns(event_count=batch.lines.event_counts())
-    facts = Facts(batch.capture_count, **frames, lines=lines)
-    captures = describe_captures(facts)
-    return Facts(
-        batch.capture_count, **frames, lines=lines.with_columns(line_origins(facts, captures))
-    ), captures
+    def finish(self) -> Integers:
+        """Waits for the writes. Returns the number of events stored of each capture."""
+        list(chain.from_iterable(self._waiting))
+        batch, totals = self.batch, np.zeros(self.batch.capture_count, np.int64)
+        capture_of_line = batch.capture_of_plane[batch.plane_of_line]
+        np.add.at(totals, capture_of_line, self._event_counts)
+        np.subtract.at(totals, capture_of_line[np.concatenate(self._lost_lines)], 1)
+        return totals

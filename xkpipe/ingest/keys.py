@@ -2,14 +2,18 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
+from xkpipe.formats.wire import Integers
 from xkpipe.store.schema import TABLES
-from xkpipe.transform.facts import Facts
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Rows: TypeAlias = "pa.Table | pl.DataFrame"
 
 
 class Sink(Protocol):
@@ -17,19 +21,21 @@ class Sink(Protocol):
 
 
 class KeyedWriter:
-    def __init__(self, sink: Sink, facts: Facts, capture_ids: Sequence[str]) -> None:
+    def __init__(
+        self, sink: Sink, capture_of_plane: Integers, plane_of_line: Integers, capture_ids: Sequence[str]
+    ) -> None:
         self._sink, self._capture_ids = sink, pa.array(capture_ids, pa.string())
         self._copy_id = secrets.randbits(63)
-        self._capture_of_plane = facts.planes["capture"].to_numpy().astype(np.int32)
+        self._capture_of_plane = capture_of_plane.astype(np.int32)
         self._plane_indexes = _positions(self._capture_of_plane)
-        self._line_indexes = _positions(self._capture_of_plane[facts.lines["plane"].to_numpy()])
+        self._line_indexes = _positions(self._capture_of_plane[plane_of_line])
 
-    def write(self, table: str, rows: pa.Table | pl.DataFrame) -> None:
+    def write(self, table: str, rows: Rows) -> None:
         if not len(rows):
             return
-        if isinstance(rows, pl.DataFrame):
+        if not isinstance(rows, pa.Table):
             wanted = {"capture", "plane", "line", *(column.name for column in TABLES[table].columns)}
-            rows = rows.select(name for name in rows.columns if name in wanted).to_arrow()
+            rows = rows[[name for name in rows.columns if name in wanted]].to_arrow()
         if TABLES[table].is_shared:
             self._sink.write(table, rows.append_column("copy_id", pa.repeat(self._copy_id, len(rows))))
             return

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import TYPE_CHECKING, Literal, get_args
 
 from xkpipe.config.settings import Config
@@ -34,9 +35,9 @@ EngineName = Literal["local", "ray"]
 class Execution:
     """Where batches run."""
 
-    engine: EngineName
-    address: str | None
-    workers: int | None
+    engine: EngineName = "local"
+    address: str | None = None
+    workers: int | None = None
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
@@ -67,14 +68,15 @@ def ingest(
     given: Config,
     needs: Needs,
     execution: Execution,
-    progress: Progress | None,
+    progress: Progress | None = None,
+    with_database: bool = True,
 ) -> IngestSummary:
     found = discover(paths, given)
     with reading_from(storage):
         committer = Committer(create_store(storage), needs)
     unchanged, fresh = split_unchanged(committer.catalog, found.candidates, needs)
-    with writing(committer.snapshot, expects_commit=bool(fresh)):
-        results = _store(committer, fresh, unchanged, execution, progress) if fresh else []
+    with writing(committer.snapshot, with_database=with_database) as prepare:
+        results = _store(committer, fresh, unchanged, execution, progress, prepare) if fresh else []
     summary = summarize(
         committer.catalog,
         [sighting.entry for result in results for sighting in result.sightings],
@@ -93,14 +95,27 @@ def _store(
     unchanged: Sequence[Entry],
     execution: Execution,
     progress: Progress | None,
+    prepare_database: Callable[[], None],
 ) -> list["BatchResult"]:
     read = _reading_ahead(fresh[0]) if execution.engine == "local" else Candidate.read
-    # Imported here, so that a repeat ingest does not wait for numba and polars.
+    # Imported here, so that a repeat ingest does not wait for the decoder.
     from xkpipe.ingest.scheduler import run_batches
+
+    def meanwhile() -> None:
+        """Imports hold one core for half a second, while the first files are decoded on the others."""
+        if execution.engine == "local":
+            import_module("xkpipe.ingest.deriving")
+        prepare_database()
 
     on_bytes = _running_total(progress, sum(candidate.size_bytes or 0 for candidate in fresh))
     return run_batches(
-        committer, execution.start(), fresh, whole_places(unchanged), read=read, on_bytes=on_bytes
+        committer,
+        execution.start(),
+        fresh,
+        whole_places(unchanged),
+        read=read,
+        on_bytes=on_bytes,
+        meanwhile=meanwhile,
     )
 
 

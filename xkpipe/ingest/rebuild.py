@@ -143,7 +143,10 @@ class _Rebuild:
                 paths = self._paths(snapshot, facts)
                 for settings, capture_ids in alike.items():
                     stored = StoredFacts(paths, capture_ids)
-                    keyed = KeyedWriter(writer, stored.facts, capture_ids)
+                    planes, lines = stored.facts.planes, stored.facts.lines
+                    keyed = KeyedWriter(
+                        writer, planes["capture"].to_numpy(), lines["plane"].to_numpy(), capture_ids
+                    )
                     for table, rows in derive(stored.facts, settings, stored.read_events, keys):
                         keyed.write(table, rows)
                         if table == INDEX:

@@ -28,8 +28,12 @@ def run_batches(
     *,
     read: Callable[[Candidate], Content],
     on_bytes: OnBytes,
+    meanwhile: Callable[[], None],
 ) -> list[BatchResult]:
-    """Returns the committed results, and stops the engine. Whatever stops it, the commits made stand."""
+    """Returns the committed results, and stops the engine. Whatever stops it, the commits made stand.
+
+    `meanwhile` is called once the first batches have started.
+    """
     storage = committer.snapshot.storage
     waiting: deque[Sequence[Candidate]] = deque(plan_batches(candidates, engine.workers))
     running: deque[tuple[Task, Started]] = deque()
@@ -43,11 +47,16 @@ def run_batches(
         )
         return task, engine.start(task, report)
 
+    def keep_busy() -> None:
+        while waiting and len(running) < 2 * engine.workers:
+            running.append(start(waiting.popleft(), on_bytes))
+
     next_commit = time.monotonic()
     try:
+        keep_busy()
+        meanwhile()
         while waiting or running or finished:
-            while waiting and len(running) < 2 * engine.workers:
-                running.append(start(waiting.popleft(), on_bytes))
+            keep_busy()
             if running:
                 finished.append(Finished(running[0][0], running[0][1].result()))
                 running.popleft()

@@ -55,7 +55,7 @@ def parse_grace(grace: str | timedelta) -> timedelta:
 
 def compact(snapshot: Snapshot, grace: timedelta, progress: Callable[[float, int], None]) -> CompactSummary:
     sweeper = Sweeper(grace)
-    with writing(snapshot, expects_commit=False):
+    with writing(snapshot):
         sweeper.sweep(snapshot)
         merged_files, new_files = merge_small_files(snapshot.latest(), progress)
     # Only now has `fleet.duckdb` let go of the files that were merged.
@@ -87,5 +87,5 @@ def forget(snapshot: Snapshot, condition: Condition, what: Forgotten, *, dry_run
     with Rewrites(snapshot.storage) as rewrites:
         if dry_run:
             return until_done(snapshot, attempt)
-        with writing(snapshot, expects_commit=False):
+        with writing(snapshot):
             return until_done(snapshot, attempt)

@@ -1,24 +1,40 @@
 """What every command that writes does around its work."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
 
 from xkpipe.errors import StoreError
-from xkpipe.sql.database import DatabaseUpdate
 from xkpipe.store.log import Snapshot
 from xkpipe.store.storage import Storage
 
+if TYPE_CHECKING:
+    from xkpipe.sql.database import DatabaseUpdate
+
 
 @contextmanager
-def writing(snapshot: Snapshot, *, expects_commit: bool = True) -> Iterator[None]:
-    """Brings a folder's `fleet.duckdb` up to date however the block ends."""
-    storage = snapshot.storage
-    with (
-        in_words(storage),
-        DatabaseUpdate(snapshot, expects_commit=expects_commit) if storage.folder else nullcontext(),
-    ):
-        yield
+def writing(snapshot: Snapshot, *, with_database: bool = True) -> Iterator[Callable[[], None]]:
+    """Brings a folder's `fleet.duckdb` up to date however the block ends.
+
+    A block with time to spare may call what it is given, which gets that work ready.
+    """
+
+    @cache
+    def update() -> "DatabaseUpdate":
+        from xkpipe.sql.database import DatabaseUpdate
+
+        return DatabaseUpdate(snapshot)
+
+    with in_words(snapshot.storage):
+        if not (with_database and snapshot.storage.folder):
+            yield lambda: None
+            return
+        try:
+            yield lambda: update().prepare()
+        finally:
+            update().finish()
 
 
 @contextmanager

@@ -1,11 +1,9 @@
 """Vega, Vega-Lite and Vega-Embed as one script, so that a page needs no network."""
 
-import tempfile
 from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
 
-from xkpipe.sql.template import cache_folder, copy_atomically
+from xkpipe.files import cache_folder, replacing
 
 
 def chart_library() -> str:
@@ -16,8 +14,8 @@ def chart_library() -> str:
     import vl_convert
 
     script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
-    with suppress(OSError), tempfile.TemporaryDirectory(prefix="xkpipe-") as scratch:
-        Path(scratch, "vega.js").write_text(script, encoding="utf-8")
+    with suppress(OSError):
         cached.parent.mkdir(parents=True, exist_ok=True)
-        copy_atomically(Path(scratch, "vega.js"), cached)
+        with replacing(cached) as draft:
+            draft.write_text(script, encoding="utf-8")
     return script

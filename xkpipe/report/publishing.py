@@ -15,8 +15,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from xkpipe.errors import UsageError
+from xkpipe.files import copy_atomically
 from xkpipe.report.rendering import archive
-from xkpipe.sql.template import copy_atomically
 
 PAGE, SUMMARY, DATA = "index.html", "summary.md", "report.json"
 

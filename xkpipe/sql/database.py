@@ -3,17 +3,18 @@
 import hashlib
 import tempfile
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 
 from xkpipe.errors import StoreError
+from xkpipe.files import copy_atomically
 from xkpipe.sql.connection import Connection, create_tables, fill_change_points
 from xkpipe.sql.filters import Condition
 from xkpipe.sql.sources import parquet_source, text_literal
-from xkpipe.sql.template import copy_atomically, open_template_copy, template_digest
+from xkpipe.sql.template import open_template_copy, template_digest
 from xkpipe.store.log import Snapshot
 
 FILE_NAME = "fleet.duckdb"
@@ -31,25 +32,21 @@ def _stamp(snapshot: Snapshot) -> str:
 
 
 class DatabaseUpdate:
-    """Brings the file up to date, atomically, when the `with` block ends, however it ends.
+    """Brings the file up to date, atomically, after the work that began at `snapshot`."""
 
-    The draft needs no data, so a thread prepares it while the block runs.
-    """
-
-    def __init__(self, snapshot: Snapshot, *, expects_commit: bool) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._path = snapshot, snapshot.root / FILE_NAME
         self._scratch = tempfile.TemporaryDirectory(prefix="xkpipe-")
-        self._thread = ThreadPoolExecutor(1)
-        self._prepared = self._thread.submit(self._new_draft) if expects_commit else None
+        self._prepared: _Draft | None = None
 
-    def __enter__(self) -> None:
-        pass
+    def prepare(self) -> None:
+        """The draft needs no data. If it cannot be made now, `finish` tries again and says why."""
+        with suppress(OSError, duckdb.Error):
+            self._prepared = self._new_draft()
 
-    def __exit__(self, *exception: object) -> None:
-        self._thread.shutdown()
-        draft = None
+    def finish(self) -> None:
+        draft = self._prepared
         try:
-            draft = self._prepared.result() if self._prepared else None
             snapshot = self._snapshot.latest()
             is_current = snapshot.commit == self._snapshot.commit and self._is_current(snapshot)
             while not is_current:

@@ -6,13 +6,13 @@ Binding the views takes over half a second, so the result is kept in the user's 
 import hashlib
 import os
 import shutil
-import uuid
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import duckdb
 
+from xkpipe.files import cache_folder, copy_atomically
 from xkpipe.hardware.counters import CATALOG_PATH
 from xkpipe.sql.connection import CHANGE_POINTS, KNOWN_COUNTERS, Connection, create_tables, create_views
 from xkpipe.sql.definitions import all_views, macros, with_sources
@@ -30,10 +30,6 @@ def template_digest() -> str:
     queries = macros() + "".join(view.name + view.query for view in all_views().values())
     text = queries + repr(TABLES) + duckdb.__version__
     return hashlib.sha256(text.encode() + CATALOG_PATH.read_bytes()).hexdigest()[:16]
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "xkpipe")
 
 
 def open_template_copy(path: Path) -> Connection:
@@ -60,12 +56,3 @@ def open_template_copy(path: Path) -> Connection:
 
 def _open(path: Path) -> Connection:
     return duckdb.connect(path, config={**_READABLE_BY_DUCKDB_1})
-
-
-def copy_atomically(source: Path, target: Path) -> None:
-    copy = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        shutil.copyfile(source, copy)
-        os.replace(copy, target)
-    finally:
-        copy.unlink(missing_ok=True)

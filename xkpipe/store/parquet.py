@@ -108,6 +108,7 @@ class BatchWriter:
         self._drafts[name] = self._storage.draft(name)
         declared, schema = TABLES[table], arrow_schema(table)
         undictionaried = declared.delta_columns + declared.plain_columns
+        is_long = bool(declared.delta_columns)
         writer = pq.ParquetWriter(
             self._drafts[name],
             schema,
@@ -118,7 +119,9 @@ class BatchWriter:
             write_statistics=[column for column in schema.names if column in _SEARCHED_BY],
             write_page_checksum=True,
             store_schema=False,
-            write_batch_size=1 << 14,
+            # Names that rarely repeat are quicker to write, and smaller, with no dictionary.
+            dictionary_pagesize_limit=1 << 20 if is_long else 1 << 16,
+            write_batch_size=1 << 14 if is_long else 1 << 11,
         )
         self._writers.append(writer)
         return writer

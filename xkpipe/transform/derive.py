@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 import polars as pl
+import pyarrow as pa
 
 from xkpipe.config.settings import Settings
+from xkpipe.parallel import MapParts
 from xkpipe.transform.calls import loss_windows, measure_calls, stored_calls
 from xkpipe.transform.compiled.programs import Programs
 from xkpipe.transform.compiled.streams import bundle_streams
-from xkpipe.transform.counters.sampled import MapParts, Work
+from xkpipe.transform.counters.sampled import Work
 from xkpipe.transform.device_time import account_device_time, activity, finish_devices
 from xkpipe.transform.devices import describe_planes
 from xkpipe.transform.diagnosis import Diagnosis
@@ -16,7 +18,13 @@ from xkpipe.transform.facts import ROWS_AT_A_TIME, Facts, at
 from xkpipe.transform.gpu_ops import split_gpu_ops
 from xkpipe.transform.identity import with_identity
 from xkpipe.transform.launches import executions, link_launches
-from xkpipe.transform.rollups import bucket_latencies, merge_buckets, roll_up_kernels, total_ops
+from xkpipe.transform.rollups import (
+    bucket_latencies,
+    merge_buckets,
+    number_kernels,
+    roll_up_kernels,
+    total_ops,
+)
 from xkpipe.transform.selection import Selected, Selector, gathered
 from xkpipe.transform.tpu_ops import split_tpu_ops
 
@@ -52,18 +60,18 @@ def derive(
     read_events: ReadEvents,
     stored_keys: Collection[str],
     map_parts: MapParts = map,
-) -> Iterator[tuple[str, pl.DataFrame]]:
+) -> Iterator[tuple[str, pl.DataFrame | pa.Table]]:
     """Yields tables by name, some in several parts. Asks for each plane's events exactly once."""
     planes = describe_planes(facts, settings)
     selector = Selector(facts, planes)
     select = selector.select
     nothing = gathered(read_events([], select))
-    all_ops, buckets, times, executed = [], [], [], []
+    all_ops: list[pl.DataFrame] = []
+    buckets, times, executed = [], [], []
     groups = _plane_groups(facts, planes)
     reading = read_events(groups[0], select)
     programs = Programs(facts, planes, settings, stored_keys, map_parts)
     planes = programs.with_instrumentation(planes)
-    yield from programs.tables()
     diagnosis = Diagnosis(facts, planes, selector.counters.stats, settings)
 
     def transform(selected: Selected) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -77,8 +85,8 @@ def derive(
         yield "steps", _steps(facts, selected)
         yield from diagnosis.add(selected, Work(ops, calls, losses), map_parts)
         yield from bundle_streams(facts, selected, ops, calls)
+        buckets.append(bucket_latencies(calls).with_columns(pl.col("op") + sum(map(len, all_ops))))
         all_ops.append(total_ops(ops, calls))
-        buckets.append(bucket_latencies(ops, calls))
         times.append(account_device_time(planes, calls, selected["steps"], selected["drops"], losses))
         executed.append(executions(selected, planes))
 
@@ -92,10 +100,11 @@ def derive(
             yield from transform(selected)
             reading = read_events(following, select)
         selected.clear()
-    ops = pl.concat(all_ops)
+    yield from programs.tables()
+    ops = number_kernels(pl.concat(all_ops, rechunk=True))
     yield "ops", ops
     yield "kernel_rollups", roll_up_kernels(ops)
-    yield "latency_buckets", merge_buckets(pl.concat(buckets))
+    yield "latency_buckets", merge_buckets(ops, pl.concat(buckets))
     devices = finish_devices(planes, pl.concat(times))
     yield "devices", devices
     yield from diagnosis.finish(ops, devices)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from xkpipe.config.settings import Settings
+from xkpipe.parallel import MapParts
 from xkpipe.transform.counters.configs import describe_configs
 from xkpipe.transform.counters.costs import measured_costs
 from xkpipe.transform.counters.requests import recorded_options, sampling_requests
-from xkpipe.transform.counters.sampled import MapParts, Work, attribute_readings
+from xkpipe.transform.counters.sampled import Work, attribute_readings
 from xkpipe.transform.counters.series import find_series, with_reading_rules
 from xkpipe.transform.counters.totals import core_totals, dominant_counts, identify_totals
 from xkpipe.transform.facts import Facts, at

@@ -4,11 +4,12 @@
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from xkpipe.transform.stat_lookup import StatLookup, StatTypes
+from xkpipe.transform.stat_lookup import StatLookup, StatNames, StatTypes
 
 ROWS_AT_A_TIME = 1 << 18
 """A table with a row for each event is derived and written in parts, so that it is never whole in memory."""
@@ -27,18 +28,34 @@ class Facts:
     metadata_stats: pl.DataFrame
     lines: pl.DataFrame
 
+    @cached_property
+    def stat_names(self) -> StatNames:
+        return StatNames(self.stat_metadata)
+
+    @cached_property
+    def metadata_lookup(self) -> StatLookup:
+        return StatLookup(self.stat_names, self.metadata_stats)
+
     def plane_values(self, wanted: StatTypes) -> pl.DataFrame:
         """The stats of each plane."""
         count = len(self.planes)
-        return StatLookup(self.stat_metadata, self.plane_stats, wanted).values(np.arange(count), count)
+        return StatLookup(self.stat_names, self.plane_stats).values(np.arange(count), count, wanted)
 
     def metadata_values(self, rows: pl.Series, wanted: StatTypes) -> pl.DataFrame:
         """The stats of some event metadata entries."""
-        distinct, repeats = np.unique(rows.to_numpy().astype(np.int64), return_inverse=True)
-        lookup = StatLookup(self.stat_metadata, self.metadata_stats, wanted)
-        return lookup.values(distinct, len(self.event_metadata))[pl.Series(repeats)]
+        asked, count = rows.to_numpy().astype(np.int64), len(self.event_metadata)
+        if (asked[1:] > asked[:-1]).all():
+            return self.metadata_lookup.values(asked, count, wanted)
+        distinct, repeats = np.unique(asked, return_inverse=True)
+        return self.metadata_lookup.values(distinct, count, wanted)[pl.Series(repeats)]
 
 
 def at(frame: pl.DataFrame, column: str, rows: str) -> pl.Expr:
     """`frame[column]` at the row numbers in the column `rows`."""
     return pl.lit(frame[column]).gather(pl.col(rows)).alias(column)
+
+
+def distinct_texts(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct ones, and each text's row among them."""
+    encoded = texts.to_arrow().dictionary_encode(null_encoding="encode")
+    return pl.Series(texts.name, encoded.dictionary), pl.Series(encoded.indices)

@@ -6,12 +6,12 @@ import re
 
 import polars as pl
 
+from xkpipe.transform.facts import distinct_texts
+
 # Layouts hold parentheses, but never a space before one; operands end where the attributes begin.
-_INSTRUCTION = (
-    r"(?s)^(?:ROOT )?%?(?<name>\S+) = (?<result>.*?) (?<opcode>[a-z][\w-]*)"
-    r"\((?<operands>.*?)(?:\)(?:, [a-z_]+=|$)|$)"
-)
-_SHAPE = r"\b[a-z]\w*\[[^\]]*\]"
+_UP_TO_OPERANDS = r"(?s)^.*? [a-z][[:word:]-]*\("
+_AFTER_OPERANDS = r"(?s)\)(?:, [a-z_]+=.*)?$"
+_SHAPE = r"(?-u:\b)[a-z][[:word:]]*\[[^\]]*\]"
 _SHAPE_WITH_LAYOUT = _SHAPE + r"(?:\{[^}]*\})?"
 _METADATA = "kernel_metadata="
 _C_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
@@ -22,19 +22,38 @@ _COPY = r"^(copy|(copy|slice|dynamic-slice|dynamic-update-slice)-(start|done))$"
 def parse_instructions(texts: pl.Series) -> pl.DataFrame:
     """A row for each text. What a text does not hold is null."""
     # The planes and captures of a batch mostly repeat the same instructions.
-    distinct = pl.DataFrame({"text": texts.unique()})
-    text = pl.col("text")
-    parsed = distinct.with_columns(text.str.extract_groups(_INSTRUCTION).struct.unnest()).select(
-        text,
+    distinct, rows = distinct_texts(texts)
+    return _split(distinct).select(
         "opcode",
         instruction_name="name",
         operand_shapes=pl.col("operands").str.extract_all(_SHAPE).list.join(", "),
         result_shapes=pl.col("result").str.extract_all(_SHAPE).list.join(", "),
         memory_spaces=_memory_spaces(),
-        is_pallas=text.str.contains('custom_call_target="tpu_custom_call"', literal=True),
-        metadata_name=_metadata_names(distinct["text"]),
+        is_pallas=distinct.str.contains('custom_call_target="tpu_custom_call"', literal=True),
+        metadata_name=_metadata_names(distinct),
+    )[rows]
+
+
+def _split(texts: pl.Series) -> pl.DataFrame:
+    """`name`, `opcode`, `operands`, and `result` with the opcode after it. All null for other text.
+
+    One pattern with four groups would take five times as long.
+    """
+    sides = pl.first().str.strip_prefix("ROOT ").str.strip_prefix("%").str.splitn(" = ", 2)
+    rest, result = pl.col("rest"), pl.col("result")
+    is_instruction = (result != "") & (pl.col("name") != "") & ~pl.col("name").str.contains(r"\s")
+    return (
+        texts.to_frame()
+        .select(sides.struct.rename_fields(["name", "rest"]).struct.unnest())
+        .with_columns(operands=rest.str.replace(_UP_TO_OPERANDS, ""))
+        .with_columns(result=rest.str.strip_suffix(pl.col("operands")))
+        .with_columns(
+            pl.col("operands").str.replace(_AFTER_OPERANDS, ""),
+            opcode=result.str.replace(r"(?s)^.* ", "").str.strip_suffix("("),
+            is_instruction=is_instruction,
+        )
+        .select(pl.when("is_instruction").then(pl.col("name", "opcode", "operands", "result")))
     )
-    return texts.to_frame("text").join(parsed, on="text", how="left", maintain_order="left").drop("text")
 
 
 def metadata_name(text: str | None) -> str | None:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 import polars as pl
 
 from xkpipe.config.settings import Settings
+from xkpipe.transform.facts import distinct_texts
 
 KERNEL_KEY = pl.concat_str(
     pl.col("kernel_id", "generation", "variant", "instrumentation").fill_null(""), separator="/"
@@ -38,9 +39,8 @@ def with_identity(ops: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     signatures = ops.select(
         pl.concat_str(pl.col(*parts).fill_null(""), origin.fill_null("").alias("origin"), separator="\n")
     ).to_series()
-    ids = {
-        signature: hashlib.sha256(signature.encode()).hexdigest()[:16] for signature in signatures.unique()
-    }
+    distinct, rows = distinct_texts(signatures)
+    ids = [hashlib.sha256(signature).hexdigest()[:16] for signature in distinct.cast(pl.Binary).to_list()]
     configured = {
         kernel: family
         for family, pattern in reversed(settings.families)
@@ -50,6 +50,6 @@ def with_identity(ops: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     untuned = pl.col("kernel").str.replace(_TUNING, "")
     default = pl.when(pl.col("is_pallas") & (untuned != "")).then(untuned).otherwise("kernel")
     return ops.with_columns(
-        kernel_id=signatures.replace(ids),
+        kernel_id=pl.Series(ids, dtype=pl.String)[rows],
         family=pl.col("kernel").replace_strict(configured, default=default, return_dtype=pl.String),
     ).with_columns(kernel_key=KERNEL_KEY)

@@ -1,6 +1,7 @@
 """Per-capture totals for ops and kernels. All are integers, so that they merge exactly in any order."""
 
 import math
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -65,24 +66,39 @@ def _utilization() -> pl.Expr:
     )
 
 
+def number_kernels(ops: pl.DataFrame) -> pl.DataFrame:
+    """Adds `kernel_number`, for each kernel and capture in order. Numbers group far quicker than text."""
+    return ops.with_columns(kernel_number=pl.struct("kernel_key", "capture").rank("dense"))
+
+
+def least_of(ops: pl.DataFrame, names: Sequence[str]) -> list[pl.Expr]:
+    """Aggregates the least of each column within a kernel. Where its ops agree, the first is quicker."""
+    firsts = ops.select(pl.int_range(pl.len()).first().over("kernel_number")).to_series()
+    return [pl.first(name) if ops[name].equals(ops[name][firsts]) else pl.min(name) for name in names]
+
+
 def roll_up_kernels(ops: pl.DataFrame) -> pl.DataFrame:
     """The `kernel_rollups` table, from the ops of whole captures."""
     is_rated = pl.col("rated_ps").is_not_null().any()
     return (
-        ops.filter(pl.col("core_calls") > 0)
-        .group_by(_KERNEL_KEY)
+        ops.lazy()
+        .filter(pl.col("core_calls") > 0)
+        .group_by("kernel_number")
         .agg(
-            pl.col(*_KERNEL_TRAITS, "min_ps").min(),
+            pl.first(*_KERNEL_KEY),
+            *least_of(ops, _KERNEL_TRAITS),
+            pl.col("min_ps").min(),
             pl.col("calls", "clipped_calls", "total_self_ps", "timed_ps", "rated_ps").sum(),
             pl.col("max_ps").max(),
             wasted_ps=pl.when(is_rated).then(pl.col("wasted_ps").sum()),
         )
-        .sort("kernel_id", "capture")
+        .sort("kernel_number")
+        .collect()
     )
 
 
-def bucket_latencies(ops: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
-    """A log histogram of each kernel's durations. A bucket keeps its sum, so a lone call stays exact."""
+def bucket_latencies(calls: pl.DataFrame) -> pl.DataFrame:
+    """A log histogram of each op's durations. A bucket keeps its sum, so a lone call stays exact."""
     duration = pl.col("duration_ps")
     bucket = pl.when(duration > 0).then(duration.log() / math.log(BUCKET_RATIO)).otherwise(-1).floor()
     return (
@@ -91,11 +107,14 @@ def bucket_latencies(ops: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
         .group_by("op", bucket=bucket.cast(pl.Int32))
         .agg(calls=pl.len().cast(pl.Int64), timed_ps=duration.sum())
         .collect()
-        .with_columns(at(ops, column, "op") for column in _KERNEL_KEY)
     )
 
 
-def merge_buckets(buckets: pl.DataFrame) -> pl.DataFrame:
+def merge_buckets(ops: pl.DataFrame, buckets: pl.DataFrame) -> pl.DataFrame:
     """The `latency_buckets` table."""
-    merged = buckets.group_by(*_KERNEL_KEY, "bucket").agg(pl.col("calls", "timed_ps").sum())
-    return merged.sort("kernel_id", "capture", "bucket")
+    return (
+        buckets.group_by(at(ops, "kernel_number", "op"), "bucket")
+        .agg(pl.first("op"), pl.col("calls", "timed_ps").sum())
+        .sort("kernel_number", "bucket")
+        .with_columns(at(ops, column, "op") for column in _KERNEL_KEY)
+    )

@@ -11,6 +11,7 @@ from xkpipe.config.formulas import Formula, Shape, parse_shapes
 from xkpipe.config.settings import CostModel, Settings
 from xkpipe.errors import ConfigError
 from xkpipe.hardware.generations import GENERATIONS
+from xkpipe.transform.rollups import least_of
 
 _KEY = ["capture", "kernel_key"]
 _PEAKS = {
@@ -19,6 +20,9 @@ _PEAKS = {
     "on_chip_read_bytes": "peak_on_chip_read_bytes_per_s",
     "on_chip_write_bytes": "peak_on_chip_write_bytes_per_s",
 }
+_QUANTITIES = pl.Enum([*_PEAKS, "joules"])
+_SOURCES = pl.Enum(["counters", "user", "declared", "compiler"])
+_TEXTS = ("dtype", "peak_source", "failure")
 _SHAPED = ["kernel", "family", "operand_shapes", "result_shapes"]
 _NARROW_DTYPE = r"\b(f[48]\w*|[su][48])\["
 _MODELLED = {"dtype": pl.String, "user_flops": pl.Float64, "user_hbm_bytes": pl.Float64, "failure": pl.String}
@@ -99,9 +103,9 @@ def kernel_costs(ops: pl.DataFrame, measured: pl.DataFrame | None) -> pl.DataFra
         frame: pl.DataFrame, quantity: pl.Expr, source: pl.Expr, per_call: pl.Expr, peak: pl.Expr
     ) -> pl.LazyFrame:
         return frame.lazy().select(
-            *(*_KEY, "dtype", "peak_source", "failure"),
-            quantity=quantity,
-            cost_source=source,
+            *("kernel_number", *_KEY, *_TEXTS),
+            quantity=quantity.cast(_QUANTITIES),
+            cost_source=source.cast(_SOURCES),
             calls="timed_calls",
             amount=per_call.cast(pl.Float64) * pl.col("timed_calls"),
             peak_per_s=peak,
@@ -138,12 +142,15 @@ def kernel_costs(ops: pl.DataFrame, measured: pl.DataFrame | None) -> pl.DataFra
     return (
         pl.concat(parts)
         .with_columns(pl.col("calls") * is_known, roof_ps=amount / pl.col("peak_per_s") * 1e12)
-        .group_by(*_KEY, "quantity", "cost_source")
+        .group_by("kernel_number", "quantity", "cost_source")
         .agg(
+            pl.first(*_KEY),
+            *least_of(ops, _TEXTS),
             pl.col("calls", "amount").sum(),
-            pl.col("dtype", "peak_source", "failure", "peak_per_s").min(),
+            pl.col("peak_per_s").min(),
             roof_ps=pl.when((pl.col("roof_ps").is_not_null() == is_known).all()).then(pl.sum("roof_ps")),
         )
-        .sort("kernel_key", "capture")
+        .sort("kernel_number")
+        .cast({"quantity": pl.String, "cost_source": pl.String})
         .collect()
     )

@@ -11,10 +11,8 @@ Integers = NDArray[np.int64]
 
 
 def _array(series: pl.Series) -> Integers:
-    # Always read-only, so that numba compiles one version.
-    array: Integers = np.ascontiguousarray(series.cast(pl.Int64).to_numpy()).view()
-    array.flags.writeable = False
-    return array
+    """Raises if it has nulls, which numpy holds as floats."""
+    return series.to_numpy().astype(np.int64, casting="safe", copy=False)
 
 
 @compiled

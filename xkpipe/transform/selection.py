@@ -9,8 +9,8 @@ from xkpipe.formats.scanner import Mask
 from xkpipe.transform.compiled.streams import INSTRUCTION_STATS, TRACK_OF_EVENT, TRACK_STATS
 from xkpipe.transform.counters.readings import CounterPicker
 from xkpipe.transform.facts import Facts, at
-from xkpipe.transform.search import entry_rows
-from xkpipe.transform.stat_lookup import StatLookup, StatTypes
+from xkpipe.transform.search import Integers, entry_rows
+from xkpipe.transform.stat_lookup import StatLookup, StatTypes, raw_values
 from xkpipe.transform.waits import WAIT_EVENT
 
 DROP_EVENT = "Trace Buffers Dropped"
@@ -51,7 +51,7 @@ _NO_ROLE = -1
 
 class Selector:
     def __init__(self, facts: Facts, planes: pl.DataFrame) -> None:
-        self._facts = facts
+        self._facts, self._origins = facts, raw_values(facts.lines["origin_ps"])
         core_type, name = at(planes, "core_type", "plane"), pl.col("name")
         role = (
             pl.when(pl.col("plane").is_in(_cut_among_names(facts)))
@@ -89,37 +89,42 @@ class Selector:
         metadata = entry_rows(
             self._facts.event_metadata, "metadata_id", events["plane"], events["metadata_id"]
         )
-        roles = self._role_of_line[events["line"].to_numpy()]
+        lines = events["line"].to_numpy()
+        roles = self._role_of_line[lines]
         if self._role_of_entry is not None:
             by_name = self._role_of_entry[metadata]
             roles = np.where((roles == _NO_ROLE) | (by_name == _ROLES.index("drops")), by_name, roles)
         # An event whose metadata was cut off has no name to be counted by.
         roles[metadata < 0] = _NO_ROLE
-        present = [role for number, role in enumerate(_ROLES) if not len(events) or (roles == number).any()]
-        selected = self.counters.pick(events, stats, metadata)
-        if not present:
-            return selected
-        wanted = {name: dtype for role in present for name, dtype in _STATS_OF_ROLE[role].items()}
-        lookup = StatLookup(self._facts.stat_metadata, stats, wanted)
-        for role in present:
-            is_chosen = roles == _ROLES.index(role)
-            if role == "host":
+        # An aggregated event has no place in time.
+        for times, rows in ((events["offset_ps"], slice(None)), (self._facts.lines["origin_ps"], lines)):
+            if times.has_nulls():
+                roles[times.is_null().to_numpy()[rows]] = _NO_ROLE
+        lookup = StatLookup(self._facts.stat_names, stats)
+        selected = self.counters.pick(events, stats, metadata, lookup.entries)
+        for number, role in enumerate(_ROLES):
+            is_chosen = roles == number
+            if role == "host" and is_chosen.any():
                 is_chosen &= _is_launch_or_step(lookup, len(events))
-            rows = np.flatnonzero(is_chosen)
-            chosen = events.select("plane", "line", "event_index", "offset_ps", "duration_ps")[rows]
-            values = lookup.values(rows, len(events), _STATS_OF_ROLE[role])
-            selected[role] = (
-                chosen.select(
-                    pl.col("plane", "line").cast(pl.Int32),
-                    "event_index",
-                    metadata=pl.Series(metadata[rows]).cast(pl.UInt32),
-                    start_ps=at(self._facts.lines, "origin_ps", "line") + pl.col("offset_ps"),
-                    event_duration_ps="duration_ps",
-                )
-                .hstack([column for column in values if column.count()])
-                .drop_nulls("start_ps")  # An aggregated event has no place in time.
-            )
+            if is_chosen.any() or not len(events):
+                selected[role] = self._rows(events, metadata, np.flatnonzero(is_chosen), lookup, role)
         return selected
+
+    def _rows(
+        self, events: pl.DataFrame, metadata: Integers, rows: Integers, lookup: StatLookup, role: str
+    ) -> pl.DataFrame:
+        lines = events["line"].to_numpy()[rows]
+        return pl.DataFrame(
+            {
+                "plane": events["plane"].to_numpy()[rows].astype(np.int32),
+                "line": lines.astype(np.int32),
+                "event_index": events["event_index"].to_numpy()[rows],
+                "metadata": metadata[rows].astype(np.uint32),
+                "start_ps": self._origins[lines] + raw_values(events["offset_ps"])[rows],
+                "event_duration_ps": events["duration_ps"].to_numpy()[rows],
+                **lookup.found(rows, len(events), _STATS_OF_ROLE[role]),
+            }
+        )
 
 
 def _cut_among_names(facts: Facts) -> list[int]:

@@ -1,86 +1,120 @@
-"""Turns stats, which are rows, into a column for each name."""
+"""Turns stats, which are rows, into a column for each name.
+
+This runs for each chunk of events, so it is in numpy: a call of polars holds the GIL ten times as long.
+"""
 
 from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
-from xkpipe.formats.scanner import nullable, running_total
+from xkpipe.formats.scanner import Mask, nullable
 from xkpipe.formats.schemas import STAT_KINDS
 from xkpipe.transform.search import Integers, entry_rows
 
 StatTypes = Mapping[str, type[pl.DataType]]
 
 _OPTIONAL = {"text_value": pl.String, "bytes_value": pl.Binary}
-_INTEGER_KINDS = (STAT_KINDS["uint64"], STAT_KINDS["int64"])
+_NO_NAME = -1
+
+
+def raw_values(column: pl.Series) -> np.ndarray:
+    """The 64-bit numbers of a column, with anything at all where it is null."""
+    array = column.to_arrow()
+    numbers = np.frombuffer(array.buffers()[1], np.float64 if column.dtype == pl.Float64 else np.int64)
+    return numbers[array.offset : array.offset + len(array)]
+
+
+class StatNames:
+    """A number for each name of a stat, whatever its id on each plane."""
+
+    def __init__(self, stat_metadata: pl.DataFrame) -> None:
+        self.entries = stat_metadata
+        self.numbers: dict[str, int] = {}
+        numbers = [
+            self.numbers.setdefault(name, len(self.numbers)) for name in stat_metadata["name"].to_list()
+        ]
+        # The extra slot is for row -1: a stat whose metadata is missing.
+        self.number_of_entry = np.array([*numbers, _NO_NAME], np.int32)
 
 
 class StatLookup:
-    """The wanted stats among `stats`. Of a repeated stat, the last counts.
+    """Of a repeated stat, the last counts.
 
     Writers disagree on types, so any value that can be read as the wanted type is. Integers keep
     their bits: an unsigned all-ones reads as -1, and both mean unknown.
     """
 
-    def __init__(self, stat_metadata: pl.DataFrame, stats: pl.DataFrame, wanted: StatTypes) -> None:
-        self._entries, self._stats, self._wanted = stat_metadata, stats, wanted
-        names = stat_metadata["name"].cast(pl.Enum(list(wanted)), strict=False)
-        # The extra slot is for row -1: a stat whose metadata is missing.
-        slot_of_entry = np.append(names.to_physical().cast(pl.Int16).fill_null(-1).to_numpy(), np.int16(-1))
-        # The decoder puts a chunk's stats of one id together, so there are few runs to look up.
-        planes, ids = stats["plane"].to_numpy(), stats["stat_id"].to_numpy()
-        is_start = np.ones(len(ids), np.bool_)
-        is_start[1:] = (ids[1:] != ids[:-1]) | (planes[1:] != planes[:-1])
-        starts = np.flatnonzero(is_start)
-        lengths = np.diff(starts, append=len(ids))
-        slots = slot_of_entry[
-            entry_rows(stat_metadata, "stat_id", pl.Series(planes[starts]), pl.Series(ids[starts]))
-        ]
-        self._rows = {
-            name: _ranges(starts[slots == slot], lengths[slots == slot]) for slot, name in enumerate(wanted)
-        }
-        self._owners = stats["owner"].to_numpy()
-        self._kinds = stats["value_kind"].to_numpy()
+    def __init__(self, names: StatNames, stats: pl.DataFrame) -> None:
+        self._names, self._stats = names, stats
+        self.entries = entry_rows(names.entries, "stat_id", stats["plane"], stats["stat_id"])
+        """Each stat's row of the stat metadata, or -1."""
+        self._numbers = names.number_of_entry[self.entries]
+        self._owners, self._kinds = stats["owner"].to_numpy(), stats["value_kind"].to_numpy()
+
+    def _rows(self, name: str) -> Integers:
+        number = self._names.numbers.get(name)
+        return np.empty(0, np.int64) if number is None else np.flatnonzero(self._numbers == number)
+
+    def _are_of(self, rows: Integers, *kinds: str) -> Mask:
+        found = self._kinds[rows]
+        matches: Mask = np.logical_or.reduce([found == STAT_KINDS[kind] for kind in kinds])
+        return matches
 
     def owners(self, name: str, value: int | None = None) -> Integers:
         """Those that have the stat, or have it with this value."""
-        rows = self._rows[name]
+        rows = self._rows(name)
         if value is not None:
-            rows = rows[self._stats["integer_bits"].gather(rows).eq_missing(value).to_numpy()]
+            has_value = raw_values(self._stats["integer_bits"])[rows] == value
+            rows = rows[has_value & self._are_of(rows, "int64", "uint64", "ref")]
         owners: Integers = self._owners[rows]
         return owners
 
-    def values(self, owners: Integers, owner_count: int, names: StatTypes | None = None) -> pl.DataFrame:
-        """A row for each of these distinct owners."""
-        position_of_owner = np.full(owner_count, -1, np.int32)
+    def found(self, owners: Integers, owner_count: int, wanted: StatTypes) -> dict[str, pl.Series]:
+        """A column for each stat that one of these distinct owners has, with a row for each owner."""
+        position_of_owner = np.full(owner_count, -1)
         position_of_owner[owners] = np.arange(len(owners))
-        columns = []
-        for name in names or self._wanted:
-            positions = position_of_owner[self._owners[self._rows[name]]]
-            rows, positions = self._rows[name][positions >= 0], positions[positions >= 0]
-            columns.append(self._column(rows, positions, len(owners), self._wanted[name]).alias(name))
-        return pl.DataFrame(columns)
+        columns = {}
+        for name, dtype in wanted.items():
+            rows = self._rows(name)
+            positions = position_of_owner[self._owners[rows]]
+            if not (is_asked := positions >= 0).all():
+                rows, positions = rows[is_asked], positions[is_asked]
+            if len(rows):
+                columns[name] = self._column(rows, positions, len(owners), dtype).alias(name)
+        return columns
+
+    def values(self, owners: Integers, owner_count: int, wanted: StatTypes) -> pl.DataFrame:
+        """Like `found`, with a column of nulls for each of the other stats."""
+        found = self.found(owners, owner_count, wanted)
+        for name in wanted.keys() - found:
+            found[name] = pl.Series(name, [None], wanted[name]).new_from_index(0, len(owners))
+        return pl.DataFrame([found[name] for name in wanted])
 
     def _column(
         self, rows: Integers, positions: Integers, length: int, dtype: type[pl.DataType]
     ) -> pl.Series:
-        if not len(rows):
-            return pl.Series(dtype=dtype).clear(length)
-        kinds = self._kinds[rows]
-        is_plain = dtype == pl.Int64 and ((kinds == _INTEGER_KINDS[0]) | (kinds == _INTEGER_KINDS[1])).all()
-        picks, present = np.zeros(length, np.uint32), np.zeros(length, np.bool_)
-        picks[positions], present[positions] = rows if is_plain else np.arange(len(rows)), True
-        values = self._stats["integer_bits"] if is_plain else self._converted(self._stats[rows], dtype)
-        return values.gather(pl.Series(nullable(picks, present)))
+        def spread(values: np.ndarray) -> pl.Series:
+            column, present = np.zeros(length, values.dtype), np.zeros(length, np.bool_)
+            column[positions], present[positions] = values, True
+            return pl.Series(nullable(column, present))
+
+        if dtype == pl.Int64 and self._are_of(rows, "int64", "uint64").all():
+            return spread(raw_values(self._stats["integer_bits"])[rows])
+        if dtype == pl.Float64 and self._are_of(rows, "double").all():
+            return spread(raw_values(self._stats["double_value"])[rows])
+        if dtype == pl.String and self._are_of(rows, "str").all():
+            return self._stats["text_value"][spread(rows.astype(np.uint32))]
+        return self._converted(self._stats[rows], dtype)[spread(np.arange(len(rows), dtype=np.uint32))]
 
     def _converted(self, stats: pl.DataFrame, dtype: type[pl.DataType]) -> pl.Series:
-        stats = stats.with_columns(
-            pl.lit(None, kind).alias(n) for n, kind in _OPTIONAL.items() if n not in stats.columns
-        )
+        if absent := [name for name in _OPTIONAL if name not in stats.columns]:
+            stats = stats.with_columns(pl.lit(None, _OPTIONAL[name]).alias(name) for name in absent)
         if dtype == pl.Binary:
             return stats["bytes_value"]
-        targets = entry_rows(self._entries, "stat_id", stats["plane"], stats["integer_bits"].fill_null(0))
-        referred = self._entries["name"].gather(pl.Series(nullable(targets, targets >= 0)))
+        entries = self._names.entries
+        targets = entry_rows(entries, "stat_id", stats["plane"], stats["integer_bits"].fill_null(0))
+        referred = entries["name"].gather(pl.Series(nullable(targets, targets >= 0)))
         is_reference = pl.col("value_kind") == STAT_KINDS["ref"]
         candidates = (
             pl.when(is_reference).then(referred).otherwise("text_value"),
@@ -88,10 +122,3 @@ class StatLookup:
             pl.col("double_value"),
         )
         return stats.select(pl.coalesce(value.cast(dtype, strict=False) for value in candidates)).to_series()
-
-
-def _ranges(starts: Integers, lengths: Integers) -> Integers:
-    """The numbers of each range, end to end."""
-    totals = running_total(lengths)
-    numbers: Integers = np.arange(totals[-1]) + np.repeat(starts - totals[:-1], lengths)
-    return numbers

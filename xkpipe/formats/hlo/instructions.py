@@ -3,62 +3,85 @@
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
 from xkpipe.formats.hlo.messages import COMPUTATION, HLO_PROTO, INSTRUCTION, METADATA, MODULE
 from xkpipe.formats.hlo.pallas import PALLAS_TARGET, pallas_columns
-from xkpipe.formats.hlo.rows import NO_ROW, Rows, join_by_row, pick, row_by_id
+from xkpipe.formats.hlo.rows import NO_ROW, Rows, row_by_id
 from xkpipe.formats.hlo.shapes import shape_texts
 from xkpipe.formats.hlo.sources import source_lines
+from xkpipe.formats.hlo.texts import equal_to, join_by_row, pick, sizes_of
 from xkpipe.formats.scanner import Mask, Spans
 from xkpipe.formats.wire import Integers
 
 _LONGEST_REPEATED_TUPLE = 1024
 """Past this many characters, a `get-tuple-element` has null `operand_shapes`. It is never an event, and in
 a loop over 5,000 arrays those of all the elements come to a gigabyte."""
-_MOST_OPERAND_TEXT_PER_BYTE = 100
-"""More is damage: an operand takes a byte to name, however long its shape."""
+_MOST_REPEATED_TEXT_PER_BYTE = 100
+"""More is damage: an operand takes a byte to name, however long its shape, and a module's name none."""
 
 
-def read_instructions(protos: Sequence[bytes]) -> pl.DataFrame:
+def read_instructions(protos: Sequence[bytes]) -> pa.Table:
     """A row for each instruction of each computation, in the protos' order. A damaged proto has none."""
     spans, is_damaged = Spans.of(list(protos)), np.zeros(len(protos), np.bool_)
     modules = Rows(HLO_PROTO, spans, spans.parents, is_damaged).child("module", MODULE)
     computations = modules.children("computations", COMPUTATION)
     instructions = computations.children("instructions", INSTRUCTION)
     metadata = instructions.child("metadata", METADATA)
+    module_rows, computation_rows = instructions.protos, instructions.parents
 
     names, opcodes = instructions.text("name"), instructions.text("opcode")
-    instructions.condemn((names.is_null() | opcodes.is_null()).to_numpy())
+    name_sizes = instructions.sizes("name")
+    instructions.condemn((name_sizes == 0) | (instructions.sizes("opcode") == 0))
     targets = instructions.text("custom_call_target")
-    is_pallas = targets.eq_missing(PALLAS_TARGET)
+    is_pallas = equal_to(targets, PALLAS_TARGET)
     shapes = shape_texts(instructions)
-    fusions = _outermost_fusions(computations, instructions, opcodes.eq_missing("fusion").to_numpy())
-    root_ids = computations.bits("root_id")[instructions.parents]
-    columns = {
-        "proto": pl.Series(instructions.protos.astype(np.uint32)),
-        "module": pick(modules.text("name"), instructions.protos),
-        "module_id": pl.Series(modules.bits("id")[instructions.protos]),
-        "computation": pick(computations.text("name"), instructions.parents),
-        "op_name": names,
-        "opcode": opcodes,
-        "fused_into": pick(names, fusions[instructions.parents]),
-        "is_root": pl.Series(instructions.bits("id").astype(np.uint32) == root_ids.astype(np.uint32)),
-        **_operand_columns(instructions, names, opcodes, shapes, spans.ends - spans.starts),
-        "result_shapes": shapes,
-        "framework_op": metadata.text("op_name"),
-        "source": source_lines(modules, metadata),
-        "custom_call_target": targets,
-        "is_pallas": is_pallas,
-        **pallas_columns(modules, instructions, is_pallas.to_numpy()),
-    }
-    frame = pl.DataFrame(columns)
-    return frame.filter(~is_damaged[instructions.protos]) if is_damaged.any() else frame
+    fusion_rows = _outermost_fusions(computations, instructions, equal_to(opcodes, "fusion"))[
+        computation_rows
+    ]
+    operands = _Operands(instructions, sizes_of(shapes), equal_to(opcodes, "get-tuple-element"))
+
+    repeated_sizes = (
+        modules.sizes("name")[module_rows]
+        + computations.sizes("name")[computation_rows]
+        + name_sizes[fusion_rows] * (fusion_rows != NO_ROW)
+        + np.bincount(operands.users, name_sizes[operands.rows] + operands.shape_sizes, len(instructions))
+    )
+    room = _MOST_REPEATED_TEXT_PER_BYTE * (spans.ends - spans.starts)
+    is_damaged |= np.bincount(module_rows, repeated_sizes, len(protos)) > room
+    is_kept = ~is_damaged[module_rows]
+
+    def repeated(texts: pa.Array, rows: Integers) -> pa.Array:
+        return pick(texts, np.where(is_kept, rows, NO_ROW))
+
+    root_ids = computations.bits("root_id")[computation_rows]
+    table = pa.table(
+        {
+            "proto": module_rows,
+            "module": repeated(modules.text("name"), module_rows),
+            "module_id": modules.bits("id")[module_rows],
+            "computation": repeated(computations.text("name"), computation_rows),
+            "op_name": names,
+            "opcode": opcodes,
+            "fused_into": repeated(names, fusion_rows),
+            "is_root": instructions.bits("id").astype(np.uint32) == root_ids.astype(np.uint32),
+            "operands": operands.names(names, is_kept),
+            "operand_shapes": operands.shapes(shapes, is_kept),
+            "result_shapes": shapes,
+            "framework_op": metadata.text("op_name"),
+            "source": source_lines(modules, metadata),
+            "custom_call_target": targets,
+            "is_pallas": is_pallas,
+            **pallas_columns(modules, instructions, is_pallas),
+        }
+    )
+    return table.filter(~is_damaged[module_rows]) if is_damaged.any() else table
 
 
-def damaged_protos(protos: Sequence[bytes], instructions: pl.DataFrame) -> list[int]:
+def damaged_protos(protos: Sequence[bytes], instructions: pa.Table) -> list[int]:
     """The positions of those that gave no `instructions`: a whole module has at least one."""
-    return sorted(set(range(len(protos))).difference(instructions["proto"].unique().to_list()))
+    counts = np.bincount(instructions["proto"].to_numpy(), minlength=len(protos))
+    return [int(position) for position in np.flatnonzero(counts == 0)]
 
 
 def _outermost_fusions(computations: Rows, instructions: Rows, is_fusion: Mask) -> Integers:
@@ -81,27 +104,27 @@ def _outermost_fusions(computations: Rows, instructions: Rows, is_fusion: Mask) 
     return fusions
 
 
-def _operand_columns(
-    instructions: Rows, names: pl.Series, opcodes: pl.Series, shapes: pl.Series, proto_sizes: Integers
-) -> dict[str, pl.Series]:
-    users, ids = instructions.integers("operand_ids")
-    operands = row_by_id(instructions.parents, instructions.bits("id"), instructions.parents[users], ids)
-    instructions.condemn(users[operands == NO_ROW])
+class _Operands:
+    """Each use of an instruction: the row of its user, in order, and its own row."""
 
-    shape_sizes = shapes.str.len_bytes().to_numpy()[operands]
-    is_element = opcodes.eq_missing("get-tuple-element").to_numpy()
-    is_left_out = is_element[users] & (shape_sizes > _LONGEST_REPEATED_TUPLE)
-    shape_sizes[is_left_out] = 0
-    text_sizes = names.str.len_bytes().fill_null(0).to_numpy()[operands] + shape_sizes
-    totals = np.bincount(instructions.protos[users], text_sizes, len(proto_sizes))
-    instructions.is_damaged |= totals > _MOST_OPERAND_TEXT_PER_BYTE * proto_sizes
+    def __init__(self, instructions: Rows, shape_sizes: Integers, is_element: Mask) -> None:
+        self.users, ids = instructions.integers("operand_ids")
+        computations = instructions.parents
+        self.rows = row_by_id(computations, instructions.bits("id"), computations[self.users], ids)
+        instructions.condemn(self.users[self.rows == NO_ROW])
+        self._is_left_out = is_element[self.users] & (shape_sizes[self.rows] > _LONGEST_REPEATED_TUPLE)
+        self.shape_sizes = shape_sizes[self.rows] * ~self._is_left_out
 
-    def joined(texts: pl.Series, chosen: Mask) -> pl.Series:
-        return join_by_row(texts.gather(operands[chosen]), users[chosen], len(texts))
+    def _joined(self, texts: pa.Array, chosen: Mask) -> pa.Array:
+        return join_by_row(texts.take(self.rows[chosen]), self.users[chosen], len(texts))
 
-    is_kept, rows = ~instructions.is_damaged[instructions.protos[users]], np.arange(len(instructions))
-    rows[users[is_left_out]] = NO_ROW
-    return {
-        "operands": joined(names, is_kept),
-        "operand_shapes": pick(joined(shapes, is_kept & (shape_sizes > 0)), rows),
-    }
+    def names(self, names: pa.Array, is_kept: Mask) -> pa.Array:
+        return self._joined(names, is_kept[self.users])
+
+    def shapes(self, shapes: pa.Array, is_kept: Mask) -> pa.Array:
+        joined = self._joined(shapes, is_kept[self.users] & (self.shape_sizes > 0))
+        if not self._is_left_out.any():
+            return joined
+        rows = np.arange(len(shapes))
+        rows[self.users[self._is_left_out]] = NO_ROW
+        return pick(joined, rows)

@@ -1,11 +1,10 @@
 """Nested messages of many protos as flat rows, and the look-ups that tie rows to each other."""
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from xkpipe.formats import wire
-from xkpipe.formats.scanner import Mask, Messages, MessageType, Spans, nullable, running_total
+from xkpipe.formats.scanner import Mask, Messages, MessageType, Spans, running_total
 from xkpipe.formats.wire import Integers
 
 NO_ROW = -1
@@ -32,15 +31,21 @@ class Rows(Messages):
         spans = self.elements(name)
         return Rows(message_type, spans, self.protos[spans.parents], self.is_damaged)
 
-    def text(self, name: str) -> pl.Series:
+    def text(self, name: str) -> pa.Array:
         """Null where the field is absent or empty."""
         spans = self.spans(name)
-        return pl.Series(spans.text(spans.ends > spans.starts))
+        return spans.text(spans.ends > spans.starts)
+
+    def sizes(self, name: str) -> Integers:
+        """The bytes in a delimited field."""
+        spans = self.spans(name)
+        return spans.ends - spans.starts
 
     def integers(self, name: str) -> tuple[Integers, Integers]:
         """The row and the value of each element of a repeated field."""
-        lists = self.elements(name).varint_lists(len(self))
-        return np.repeat(np.arange(len(self)), np.diff(lists.offsets.to_numpy())), lists.values.to_numpy()
+        spans = self.elements(name)
+        counts, values = spans.varints()
+        return np.repeat(spans.parents, counts), values
 
 
 def row_by_id(groups: Integers, ids: Integers, wanted_groups: Integers, wanted_ids: Integers) -> Integers:
@@ -58,15 +63,3 @@ def row_by_position(groups: Integers, wanted_groups: Integers, positions: Intege
     bounds = running_total(np.bincount(groups, minlength=wanted_groups.max(initial=0) + 1))
     first, limit = bounds[wanted_groups], bounds[wanted_groups + 1]
     return np.where((positions >= 0) & (positions < limit - first), first + positions, NO_ROW)
-
-
-def pick(values: pl.Series, rows: Integers) -> pl.Series:
-    """The values at `rows`, and null for `NO_ROW`."""
-    is_found = rows != NO_ROW
-    return values.gather(pl.Series(nullable(np.where(is_found, rows, 0).astype(np.uint32), is_found)))
-
-
-def join_by_row(texts: pl.Series, rows: Integers, row_count: int, separator: str = ", ") -> pl.Series:
-    """For each row, its texts joined, without the nulls. `rows` is sorted."""
-    offsets = running_total(np.bincount(rows, minlength=row_count))
-    return pl.Series(pa.LargeListArray.from_arrays(offsets, texts.to_arrow())).list.join(separator)

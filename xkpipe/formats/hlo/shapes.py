@@ -1,10 +1,13 @@
 """Prints shapes as XLA does, but without layouts and with tuples flattened: `f32[8,128], u32[]`."""
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from xkpipe.formats.hlo.messages import SHAPE
-from xkpipe.formats.hlo.rows import NO_ROW, Rows, join_by_row, pick, row_by_position
+from xkpipe.formats.hlo.rows import NO_ROW, Rows, row_by_position
+from xkpipe.formats.hlo.texts import TEXT, concatenated, decimal, join_by_row, pick
+from xkpipe.formats.scanner import Spans
 
 _ELEMENT_TYPES = (
     *("invalid", "pred", "s8", "s16", "s32", "s64", "u8", "u16", "u32", "u64", "f16", "f32", "f64", "tuple"),
@@ -18,23 +21,20 @@ _UNBOUNDED = -(2**63)
 _DEEPEST_TUPLE = 32
 
 
-def shape_texts(instructions: Rows) -> pl.Series:
+def shape_texts(instructions: Rows) -> pa.Array:
     """The result shapes of each instruction."""
-    spans, rows = instructions.spans("shape"), np.arange(len(instructions))
-    # Few shapes are distinct, and only the first of each is printed.
-    frame = pl.DataFrame({"row": rows, "shape": pl.Series(spans.binary())})
-    firsts = frame.select(pl.col("row").first().over("shape")).to_series().to_numpy()
-    is_first = firsts == rows
-    distinct, count = (np.cumsum(is_first) - 1)[firsts], int(is_first.sum())
-    is_damaged = np.zeros(count, np.bool_)
-    texts = _flattened(Rows(SHAPE, spans[is_first], np.arange(count), is_damaged))
-    instructions.condemn(is_damaged[distinct])
-    return texts.gather(distinct)
+    # Few shapes are distinct, and each is printed once.
+    encoded = instructions.spans("shape").binary().dictionary_encode()
+    distinct = Spans.of_array(encoded.dictionary)
+    is_damaged = np.zeros(len(distinct), np.bool_)
+    texts = _flattened(Rows(SHAPE, distinct, distinct.parents, is_damaged))
+    instructions.condemn(is_damaged[encoded.indices.to_numpy()])
+    return texts.take(encoded.indices)
 
 
-def _flattened(shapes: Rows) -> pl.Series:
+def _flattened(shapes: Rows) -> pa.Array:
     count, owners = len(shapes), np.arange(len(shapes))
-    texts, array_owners, array_starts = pl.Series(dtype=pl.String), [], []
+    texts, array_owners, array_starts = [], [], []
     for _ in range(_DEEPEST_TUPLE):
         is_array = ~np.isin(shapes.bits("element_type"), _CONTAINERS)
         texts.append(_array_texts(shapes).filter(is_array))
@@ -48,27 +48,21 @@ def _flattened(shapes: Rows) -> pl.Series:
     owners = np.concatenate(array_owners)
     # A tuple is printed in the order of its bytes, however its arrays are nested.
     order = np.lexsort((np.concatenate(array_starts), owners))
-    return join_by_row(texts.gather(order), owners[order], count)
+    return join_by_row(pa.concat_arrays(texts).take(order), owners[order], count)
 
 
-def _array_texts(shapes: Rows) -> pl.Series:
+def _array_texts(shapes: Rows) -> pa.Array:
     rows, sizes = shapes.integers("dimensions")
     flag_rows, flags = shapes.integers("is_dynamic_dimension")
-    dimensions = pl.Series(sizes).cast(pl.String)
+    dimensions = decimal(sizes)
     if flags.any():
         axes = np.arange(len(rows)) - np.searchsorted(rows, rows)
         is_dynamic = np.append(flags, 0)[row_by_position(flag_rows, rows, axes)] != 0
-        dimensions = pl.select(
-            pl.when(pl.Series(sizes == _UNBOUNDED))
-            .then(pl.lit("?"))
-            .when(pl.Series(is_dynamic))
-            .then("<=" + dimensions)
-            .otherwise(dimensions)
-        ).to_series()
+        bounded = pc.if_else(is_dynamic, concatenated("<=", dimensions), dimensions)
+        dimensions = pc.if_else(sizes == _UNBOUNDED, pa.scalar("?", TEXT), bounded)
     numbers = shapes.bits("element_type")
     is_known = (numbers >= 0) & (numbers < len(_ELEMENT_TYPES))
-    types = pick(pl.Series(_ELEMENT_TYPES), np.where(is_known, numbers, NO_ROW))
+    types = pick(pa.array(_ELEMENT_TYPES, TEXT), np.where(is_known, numbers, NO_ROW))
     if not is_known.all():
-        types = types.fill_null("type" + pl.Series(numbers).cast(pl.String))
-    sizes_text = join_by_row(dimensions, rows, len(shapes), ",")
-    return pl.select(pl.format("{}[{}]", types, sizes_text)).to_series()
+        types = pc.coalesce(types, concatenated("type", decimal(numbers)))
+    return concatenated(types, "[", join_by_row(dimensions, rows, len(shapes), ","), "]")

@@ -1,28 +1,23 @@
-"""Reads each distinct program, schedule and Mosaic kernel once, and collects the tables of the new ones.
+"""Reads each distinct schedule and Mosaic kernel once, and collects the tables of the new ones.
 
 The LLO and Mosaic readers are imported when used, since most captures need neither.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
 from xkpipe.errors import CaptureError
-from xkpipe.formats.hlo import damaged_protos, read_instructions
+from xkpipe.formats.diagnosis import UNREADABLE_SCHEDULE
 from xkpipe.hardware.generations import generations_with
 from xkpipe.transform.compiled.payloads import content_key
-from xkpipe.transform.counters.sampled import MapParts
 
 if TYPE_CHECKING:
     from xkpipe.formats.mosaic.config import CustomCall
 
-UNREADABLE_SCHEDULE = "Its schedule cannot be read"
 COSTS = ("declared_flops", "declared_transcendentals", "declared_bytes", "declared_remote_bytes")
-_PROTO_BYTES_AT_A_TIME = 4 << 20
 
 Traits = dict[str, Any]
 """Columns of `compiled_ops`."""
@@ -31,54 +26,21 @@ Traits = dict[str, Any]
 class Contents:
     """`stored_keys` are those that the store has already."""
 
-    def __init__(self, stored_keys: Collection[str], map_parts: MapParts) -> None:
-        self._stored_keys, self._map_parts = stored_keys, map_parts
-        self._new_keys: set[str] = set()
-        self.damaged_keys: set[str] = set()
+    def __init__(self, stored_keys: Collection[str]) -> None:
+        self._stored_keys = stored_keys
+        self.new_keys: set[str] = set()
         self._tables: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
         self._schedules: dict[str, Traits] = {}
 
     def tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
-        yield "shared_copies", pl.DataFrame({"content_key": sorted(self._new_keys)})
         for table, parts in self._tables.items():
             yield table, pl.concat(parts, how="vertical_relaxed")
 
-    def _is_new(self, key: str) -> bool:
-        return key not in self._stored_keys and key not in self._new_keys
-
     def _keep(self, key: str, tables: Callable[[], Iterable[tuple[str, pl.DataFrame]]]) -> None:
-        if self._is_new(key):
-            self._new_keys.add(key)
+        if key not in self._stored_keys and key not in self.new_keys:
+            self.new_keys.add(key)
             for table, rows in tables():
                 self._tables[table].append(rows.with_columns(content_key=pl.lit(key)))
-
-    def instructions(self, protos: Mapping[str, bytes], needed: Collection[str]) -> pl.DataFrame | None:
-        """Of the HLO protos that are new or `needed`, with their `content_key`. None if there are none."""
-        new_keys = [key for key in protos if self._is_new(key)]
-        keys = list(dict.fromkeys([*new_keys, *needed]))
-        if not keys:
-            return None
-        chosen = [protos[key] for key in keys]
-        rows = self._read_side_by_side(chosen)
-        rows = rows.with_columns(content_key=pl.Series(keys).gather(rows["proto"]))
-        # A damaged one is not marked as stored, so that each capture that holds it is told so.
-        self.damaged_keys = {keys[position] for position in damaged_protos(chosen, rows)}
-        self._new_keys.update(set(new_keys) - self.damaged_keys)
-        new_rows = rows.filter(pl.col("proto") < len(new_keys))
-        self._tables["hlo_instructions"].append(new_rows.rename({"opcode": "hlo_opcode"}))
-        return rows
-
-    def _read_side_by_side(self, protos: list[bytes]) -> pl.DataFrame:
-        parts = np.cumsum([len(proto) for proto in protos]) // _PROTO_BYTES_AT_A_TIME
-        firsts = np.unique(parts, return_index=True)[1].tolist()
-
-        def read(bounds: tuple[int, int]) -> pl.DataFrame:
-            return read_instructions(protos[bounds[0] : bounds[1]]).with_columns(pl.col("proto") + bounds[0])
-
-        if len(firsts) == 1:  # The pool is busy with events.
-            return read_instructions(protos)
-        frames: Iterable[pl.DataFrame] = self._map_parts(read, list(pairwise([*firsts, len(protos)])))
-        return pl.concat(frames)
 
     def schedule(self, proto: bytes | None, texts: Mapping[str, bytes]) -> Traits:
         key = content_key(texts.values() if proto is None else [proto])

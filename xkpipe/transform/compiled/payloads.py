@@ -17,7 +17,8 @@ def content_key(parts: Iterable[bytes]) -> str:
     """Names content that many captures may hold, and that is stored once."""
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(len(part).to_bytes(8) + part)
+        digest.update(len(part).to_bytes(8))
+        digest.update(part)
     return digest.hexdigest()[:16]
 
 

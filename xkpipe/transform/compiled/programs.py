@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterator
 
 import polars as pl
+import pyarrow as pa
 
 from xkpipe.config.settings import Settings
 from xkpipe.formats.dump import TEXT_STATS
 from xkpipe.formats.llo.dump_names import FINAL_BUNDLES
+from xkpipe.parallel import MapParts
 from xkpipe.transform.compiled.contents import COSTS, Contents
+from xkpipe.transform.compiled.hlo_programs import HloPrograms
 from xkpipe.transform.compiled.pairing import pair_ops
 from xkpipe.transform.compiled.payloads import (
     HLO_STAT,
@@ -16,7 +19,6 @@ from xkpipe.transform.compiled.payloads import (
     content_key,
     find_payloads,
 )
-from xkpipe.transform.counters.sampled import MapParts
 from xkpipe.transform.facts import Facts
 from xkpipe.transform.identity import tpu_kernel, with_identity
 
@@ -42,7 +44,7 @@ class Programs:
         stored_keys: Collection[str],
         map_parts: MapParts,
     ) -> None:
-        self._facts, self._settings, self._contents = facts, settings, Contents(stored_keys, map_parts)
+        self._facts, self._settings, self._contents = facts, settings, Contents(stored_keys)
         payloads = find_payloads(facts)
         has_schedule = pl.any_horizontal(pl.col(LLO_STAT, TEXT_STATS[FINAL_BUNDLES]).is_not_null())
         scheduled, entries = payloads.filter(has_schedule), payloads.drop_nulls(HLO_STAT)
@@ -54,18 +56,24 @@ class Programs:
             pl.col(HLO_STAT).bin.contains(b"tpu_custom_call")
             | pl.col("capture").is_in(scheduled["capture"].implode())
         ).select("capture", "program_id", "content_key")
-        instructions = self._contents.instructions(
-            dict(zip(keys, protos, strict=True)), needed["content_key"].to_list()
+        self._hlo = HloPrograms(
+            dict(zip(keys, protos, strict=True)), set(needed["content_key"]), stored_keys, map_parts
         )
-        if instructions is not None:
-            unfused = instructions.filter(pl.col("fused_into").is_null())
-            instructions = needed.join(unfused, on="content_key", maintain_order="left_right")
+        if (instructions := self._hlo.unfused_instructions()) is not None:
+            instructions = needed.join(instructions, on="content_key", maintain_order="left_right")
         rows = list(pair_ops(scheduled, instructions, self._contents))
         self.ops = self._identified(pl.DataFrame(rows, _COMPILED_OP), planes) if rows else None
         """A row for each op that has a schedule, or is a Pallas call. None if there are none."""
 
-    def tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
-        is_damaged = pl.col("content_key").is_in(list(self._contents.damaged_keys))
+    def tables(self) -> Iterator[tuple[str, pl.DataFrame | pa.Table]]:
+        """Waits for the HLO protos that are read beside the other work."""
+        for instructions in self._hlo.new_instructions():
+            yield "hlo_instructions", instructions
+        yield (
+            "shared_copies",
+            pl.DataFrame({"content_key": sorted(self._hlo.new_keys | self._contents.new_keys)}),
+        )
+        is_damaged = pl.col("content_key").is_in(list(self._hlo.damaged_keys))
         note = pl.format("The HLO proto of {} is damaged.", pl.col("module").fill_null("a program"))
         yield "programs", self._programs.drop("op_name").with_columns(note=pl.when(is_damaged).then(note))
         if self.ops is not None:

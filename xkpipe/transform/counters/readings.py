@@ -5,7 +5,7 @@ import polars as pl
 
 from xkpipe.formats.schemas import STAT_KINDS
 from xkpipe.transform.facts import Facts, at
-from xkpipe.transform.search import Integers, entry_rows
+from xkpipe.transform.search import Integers
 
 TOTAL_STAT, ID_STAT = "counter_value", "performance_counter_id"
 
@@ -65,24 +65,21 @@ class CounterPicker:
         )
         self._shared_totals = np.full(len(facts.event_metadata) + 1, -1)
         if self._is_total.any():
-            rows = np.flatnonzero(self._is_total[self._entries(facts.metadata_stats)])
+            rows = np.flatnonzero(self._is_total[facts.metadata_lookup.entries])
             self._shared_totals[facts.metadata_stats["owner"].to_numpy()[rows]] = rows
 
-    def _entries(self, stats: pl.DataFrame) -> Integers:
-        return entry_rows(self._facts.stat_metadata, "stat_id", stats["plane"], stats["stat_id"])
+    def pick(
+        self, events: pl.DataFrame, stats: pl.DataFrame, metadata: Integers, entries: Integers
+    ) -> dict[str, pl.DataFrame]:
+        """`readings` and `totals`. Each is absent where the batch has none, unless the chunk is empty.
 
-    def pick(self, events: pl.DataFrame, stats: pl.DataFrame, metadata: Integers) -> dict[str, pl.DataFrame]:
-        """`readings` and `totals`. Each is absent where the batch has none, unless the chunk is empty."""
+        `metadata` and `entries` are the events' and the stats' rows of their metadata.
+        """
         picked = {}
-        has_readings, has_totals = (
-            flags.any() or not len(events) for flags in (self._is_sample, self._is_total)
-        )
-        if has_readings or has_totals:
-            entries = self._entries(stats)
-            if has_readings:
-                picked["readings"] = self._readings(events, stats, metadata, entries)
-            if has_totals:
-                picked["totals"] = self._totals(events, stats, metadata, entries)
+        if self._is_sample.any() or not len(events):
+            picked["readings"] = self._readings(events, stats, metadata, entries)
+        if self._is_total.any() or not len(events):
+            picked["totals"] = self._totals(events, stats, metadata, entries)
         return picked
 
     def _readings(

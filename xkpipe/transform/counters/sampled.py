@@ -1,13 +1,14 @@
 """Takes some planes' readings through every step, a few series at a time so that memory stays bounded."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from xkpipe.config.settings import CounterSettings
+from xkpipe.parallel import MapParts
 from xkpipe.transform.counters import samples as steps
 from xkpipe.transform.counters.attribution import divide_samples
 from xkpipe.transform.counters.power import is_chosen_meter
@@ -15,9 +16,6 @@ from xkpipe.transform.facts import at
 from xkpipe.transform.timeline import build_timeline, exposures
 
 ROWS_AT_A_TIME = 500_000
-
-MapParts = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-"""`map`, or a thread pool's."""
 
 _TRAITS = ("capture", "generation", "kind", "component", "counter", "unit", "clock_error", "wrapped_samples")
 
