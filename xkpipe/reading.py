@@ -9,14 +9,13 @@ import polars as pl
 import pyarrow as pa
 
 from xkpipe.analysis.inspection import inspect_capture
-from xkpipe.config.files import ConfigTree
 from xkpipe.config.settings import Config
 from xkpipe.config.text import storable
 from xkpipe.errors import CaptureError
-from xkpipe.formats.content import read_content, read_file
-from xkpipe.formats.dump import DumpFolders, read_program
+from xkpipe.formats.content import read_content
 from xkpipe.ingest.contents import load, store_loaded
 from xkpipe.ingest.extraction import Workbench
+from xkpipe.ingest.inputs import AnyInputs, read_location
 from xkpipe.ingest.pipeline import available_cores
 from xkpipe.sql import connection
 from xkpipe.sql.filters import Condition
@@ -24,6 +23,7 @@ from xkpipe.sql.sources import arrow_source
 from xkpipe.store.catalog import Catalog
 from xkpipe.store.entries import Entry
 from xkpipe.store.layout import job_folder
+from xkpipe.store.locations import normalized
 from xkpipe.store.parquet import conform
 from xkpipe.store.schema import CATALOG
 
@@ -72,19 +72,20 @@ class _MemorySink:
 
 
 def read_capture(path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Capture:
-    """Reads an XSpace or a trace JSON, gzipped or not. It needs no store, and writes nothing."""
+    """Reads an XSpace or a trace JSON, gzipped or not, on disk or in a bucket. It writes nothing."""
     sink, config, path = _MemorySink(), Config(), "<bytes>"
     try:
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
             content, job = read_content(io.BytesIO(path_or_bytes)), "memory"
         else:
-            location = os.path.abspath(os.path.expanduser(path_or_bytes))
+            location = normalized(path_or_bytes)
             path, folder = storable(location), os.path.dirname(location)
             if os.path.isdir(location):
                 raise CaptureError("it is a folder. Give one file, or run `xkpipe ingest` on the folder.")
-            dump_files = DumpFolders().files_of(location)
-            content = read_program(dump_files) if dump_files else read_file(location)
-            config = ConfigTree().in_force(folder)
+            inputs = AnyInputs([]).at(location)
+            size_bytes, _ = inputs.size_and_mtime([location])
+            content = read_location(location, inputs.dump_files(location), size_bytes)
+            config = inputs.config_in(folder)
             job = config.job or storable(os.path.basename(job_folder(folder)))
         with ThreadPoolExecutor(available_cores()) as pool:
             (reading,) = store_loaded([load(content)], Workbench(sink, config.settings, map_chunks=pool.map))

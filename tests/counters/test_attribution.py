@@ -131,7 +131,7 @@ def test_any_other_share_is_within_its_bound(
 def test_counts_are_conserved(timeline, interval_us, lost):
     capture, core, _ = play(timeline)
     core.sample(LEDGER, interval_us, offset_us=0.37, lost=lost)
-    with mock.patch.object(sampled, "ROWS_AT_A_TIME", 300):
+    with mock.patch.object(sampled, "SAMPLES_AT_A_TIME", 300):
         read = read_capture(capture.to_bytes())
     recorded = dict(
         ask(

@@ -75,7 +75,7 @@ def test_a_grid_pipeline():
     operands = array(3, dtype="int32"), x, y, array(16, 128), array(8, 128, dtype="int8")
     declared, kernel = lower(call, *operands), read(call, *operands)
     assert (declared.flops, declared.transcendentals, declared.bytes_accessed) == (12, 0, 34)
-    assert (kernel.name, kernel.core_type, kernel.scopes) == ("tiled", "tc", ('say "µ"',))
+    assert (kernel.name, kernel.scopes) == ("tiled", ('say "µ"',))
     assert (kernel.grid, kernel.grid_source) == ((4, 2), "grid")
     assert kernel.dimension_semantics == ("parallel", "arbitrary")
     assert tiling(kernel) == [

@@ -16,8 +16,8 @@ import pytest
 
 from tests.support.shared import PROJECT
 from xkpipe.errors import CaptureError
-from xkpipe.formats.mosaic.process import ParserProcess
-from xkpipe.formats.mosaic.reader import MosaicReader, ParserUnavailable
+from xkpipe.formats.mosaic.process import ParserProcess, ParserUnavailable
+from xkpipe.formats.mosaic.reader import MosaicReader
 
 MAGIC = b"ML\xefR"
 

@@ -16,7 +16,7 @@ from xkpipe.errors import CaptureError
 from xkpipe.formats import spool
 from xkpipe.formats.riegeli import read_records
 from xkpipe.formats.runtime import message_class
-from xkpipe.formats.scanner import Spans
+from xkpipe.formats.spans import Spans
 from xkpipe.formats.xspace_merge import merge_xspaces
 from xkpipe.formats.xspace_writer import XSpaceWriter
 from xkpipe.simulate import Op

@@ -119,7 +119,7 @@ def test_a_repeat_commits_nothing_and_opens_no_capture(fleet, runs, monkeypatch)
     (runs / "empty.xplane.pb").touch()
     fleet.ingest(runs)
     before = sorted(fleet.store.rglob("*"))
-    monkeypatch.setattr("xkpipe.ingest.discovery.read_file", None)
+    monkeypatch.setattr("xkpipe.ingest.inputs.read_file", None)
     summary = fleet.ingest(runs)
     assert (counts(summary), summary.problems) == ({"unchanged": 3}, ())
     assert sorted(fleet.store.rglob("*")) == before

@@ -10,8 +10,8 @@ import pytest
 from tests.support.captures import ask, timed
 from tests.support.servers import BUCKET, gcs_server, s3_server, written_name
 from tests.support.stores import contents, write_dump, write_jobs
-from xkpipe import Fleet
-from xkpipe.errors import StoreError
+from xkpipe import Fleet, read_capture
+from xkpipe.errors import CaptureError, StoreError
 from xkpipe.store import buckets, snapshot_files
 from xkpipe.store.locations import storage_at
 from xkpipe.store.log import create_store, open_store
@@ -286,3 +286,14 @@ def test_rebuild_needs_no_access_to_the_inputs(gate, prefix, fleet):
     gate.rule = lambda *_: gate.error(403, "AccessDenied", "Access denied.")
     assert "the stored configuration stands" in fleet.rebuild().notes[0]
     assert ask(fleet, "SELECT family FROM kernel_runs") == [("kept",)]
+
+
+def test_one_object_is_read_with_no_store(prefix):
+    put(f"{prefix}/serve/a.xplane.pb", GOOD)
+    put(f"{prefix}/xkpipe.toml", b'labels.team = "ads"')
+    rows = read_capture(f"{prefix}/serve/a.xplane.pb").sql(
+        "SELECT job, value, calls FROM kernel_runs JOIN labels USING (job)"
+    )
+    assert rows.rows() == [("serve", "ads", 2)]
+    with pytest.raises(CaptureError, match=f"{prefix}/b.xplane.pb: it cannot be read: no such"):
+        read_capture(f"{prefix}/b.xplane.pb")

@@ -11,6 +11,7 @@ from xkpipe.cli import options
 from xkpipe.cli.messages import say
 from xkpipe.cli.options import Format
 from xkpipe.cli.progress import ingest_progress, rebuild_progress
+from xkpipe.display.quantities import counted
 
 if TYPE_CHECKING:
     from xkpipe.ingest.summary import IngestSummary
@@ -137,4 +138,5 @@ def rebuild(config: options.ConfigFile = None, store: options.Store = None) -> N
         say(note)
     if summary.kept:
         say(f"Captures whose events were forgotten keep the rollups they had: {summary.kept:,} of them.")
-    say(f"{summary.captures:,} captures rebuilt, {summary.reconfigured:,} under a changed configuration.")
+    rebuilt = counted(summary.captures, "capture")
+    say(f"{rebuilt} rebuilt, {summary.reconfigured:,} under a changed configuration.")

@@ -1,11 +1,11 @@
 """Tells what a file is from its bytes, and says in words what is wrong with it."""
 
 import re
-from enum import StrEnum
 
 import numpy as np
 
 from xkpipe.errors import CaptureError
+from xkpipe.formats import Format
 from xkpipe.formats.dump import is_bundle_text, is_packed_dump
 from xkpipe.formats.spool import Buffer
 from xkpipe.formats.xspace import XSpaceBatch
@@ -26,12 +26,6 @@ _OTHER_FILES = {
     b"\xfd7zXZ\x00": "it is compressed with xz. Run `unxz` on it first.",
     b"BZh9": "it is compressed with bzip2. Run `bunzip2` on it first.",
 }
-
-
-class Format(StrEnum):
-    XSPACE = "xspace"
-    TRACE_JSON = "trace_json"
-    LLO_DUMP = "llo_dump"
 
 
 def detect_format(buffer: Buffer) -> Format:

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xkpipe.formats import wire
-from xkpipe.formats.scanner import Mask, running_total
 from xkpipe.formats.schemas import MESSAGES
+from xkpipe.formats.spans import Mask, running_total
 from xkpipe.formats.wire import Integers
 
 _LONGEST_FIELD = 11

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from xkpipe.formats import wire
-from xkpipe.formats.scanner import Messages, Spans
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Spans
 from xkpipe.hardware.counters import WIDTH_BITS
 
 _SAMPLING_KEY = re.compile(r"tpu_([a-z]+)_perf_counter_sampling_options")

@@ -15,7 +15,7 @@ import pyarrow as pa
 from xkpipe.errors import CaptureError
 from xkpipe.formats import limits
 from xkpipe.formats.highway_hash import highway_hash
-from xkpipe.formats.scanner import Spans, running_total
+from xkpipe.formats.spans import Spans, running_total
 from xkpipe.formats.spool import BLOCK_BYTES, Buffer, Spool, release_pages
 from xkpipe.formats.wire import Integers
 

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from xkpipe.formats import wire
-from xkpipe.formats.scanner import Messages, Spans, nullable
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Spans, nullable
 
 _READ, _WRITE = 1, 2
 _HBM = 1

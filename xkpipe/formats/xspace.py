@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from xkpipe.formats import limits, wire
-from xkpipe.formats.scanner import Mask, Messages, Spans
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Mask, Spans
 from xkpipe.formats.spool import Buffer
 from xkpipe.formats.wire import Integers
 from xkpipe.formats.xspace_lines import Lines
@@ -25,11 +26,10 @@ class XSpaceBatch:
     def __init__(
         self, buffers: Sequence[Buffer], *, with_host: bool = True, map_parts: MapParts = map
     ) -> None:
-        buffer, files = _joined(buffers)
         self.capture_count = len(buffers)
         self.excesses: dict[int, str] = {}
         """The captures that pass a limit, and which. What passes it is left unread."""
-        spaces = Messages("XSpace", self._without_crowded(files))
+        spaces = Messages("XSpace", self._without_crowded(Spans.of(buffers)))
         self.is_cut: Mask = spaces.faults == wire.CUT
         self.is_damaged: Mask = spaces.faults != wire.WHOLE
         self.messages = _messages(spaces)
@@ -55,8 +55,10 @@ class XSpaceBatch:
         line_spans = planes.elements("lines")
         line_spans = line_spans[is_kept[line_spans.parents]]
         self.plane_of_line: Integers = line_spans.parents
+        # A large capture comes alone, and only then are there mapped pages to let go of.
+        mapped = buffers[0] if len(buffers) == 1 else b""
         self.lines = Lines(
-            buffer, line_spans, self.capture_of_plane[line_spans.parents], self._names, map_parts
+            mapped, line_spans, self.capture_of_plane[line_spans.parents], self._names, map_parts
         )
         self.note_damaged_lines(np.flatnonzero(self.lines.is_damaged))
 
@@ -124,14 +126,6 @@ class XSpaceBatch:
         return metadata, stats.append_column("plane", [planes[owners]]).append_column(
             "metadata_id", [keys[owners]]
         )
-
-
-def _joined(buffers: Sequence[Buffer]) -> tuple[Buffer, Spans]:
-    # A large capture comes alone, and stays mapped.
-    buffer = buffers[0] if len(buffers) == 1 else b"".join(buffers)
-    lengths = np.array([len(part) for part in buffers], np.int64)
-    ends = np.cumsum(lengths)
-    return buffer, Spans(np.frombuffer(buffer, np.uint8), np.arange(len(ends)), ends - lengths, ends)
 
 
 def _messages(spaces: Messages) -> pa.Table:

@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from xkpipe.formats import wire
-from xkpipe.formats.scanner import Mask, Messages, Spans, nullable, running_total
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Mask, Spans, nullable, running_total
 from xkpipe.formats.spool import Buffer, release_pages
 from xkpipe.formats.wire import Integers
 from xkpipe.formats.xspace_stats import read_stats

@@ -19,7 +19,8 @@ from xkpipe.errors import CaptureError
 from xkpipe.formats import encoder, limits, wire
 from xkpipe.formats.plane_merge import MergedPlane, PlanePart
 from xkpipe.formats.runtime import message_class
-from xkpipe.formats.scanner import Messages, Spans
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Spans
 from xkpipe.formats.spool import Buffer, Spool, release_pages
 from xkpipe.formats.xspace_lines import Lines
 

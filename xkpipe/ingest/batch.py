@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from xkpipe.errors import CaptureError
+from xkpipe.formats import Format
 from xkpipe.formats.content import Content
-from xkpipe.formats.diagnosis import Format
 from xkpipe.formats.spool import LARGEST_IN_MEMORY
 from xkpipe.ingest.contents import Loaded, load, store_loaded
 from xkpipe.ingest.discovery import Candidate
@@ -18,7 +18,7 @@ from xkpipe.ingest.keys import Sink
 from xkpipe.ingest.planning import whole_places
 from xkpipe.store.catalog import Sighting
 from xkpipe.store.entries import Outcome, Reading
-from xkpipe.store.layout import Place, is_json_name, place_of
+from xkpipe.store.layout import Place, place_of
 from xkpipe.store.parquet import BatchWriter, new_batch_name
 from xkpipe.store.storage import DataFile, Storage
 
@@ -54,37 +54,24 @@ def run_task(task: Task, chunk_pool: Executor, on_bytes: Callable[[float], None]
     except BaseException as error:  # A panic of polars is no `Exception`.
         # Raises if the pool was shut down: then the ingest is over, and no file is to blame.
         chunk_pool.submit(int)
-        if len(task.candidates) == 1:
-            (candidate,) = task.candidates
-            problem = (
-                f"xkpipe failed on it ({type(error).__name__}: {error}). Please report this, with the file."
-            )
-            return BatchResult([candidate.sighting(_rejected(candidate, problem), try_again=True)])
+        problem = f"xkpipe failed on it ({type(error).__name__}: {error}). Please report this, with the file."
+    return without_the_culprit(task, lambda half: run_task(half, chunk_pool, lambda _: None), problem)
+
+
+def without_the_culprit(task: Task, run: Callable[[Task], BatchResult], problem: str) -> BatchResult:
+    """For a task that failed: runs each half, or rejects its only file until the next ingest."""
+    if len(task.candidates) == 1:
+        (culprit,) = task.candidates
+        return BatchResult([culprit.sighting(culprit.rejection(problem), try_again=True)])
     middle, merged = len(task.candidates) // 2, BatchResult()
     for half in (task.candidates[:middle], task.candidates[middle:]):
-        stored = {
-            s.entry.reading.content_id: s.entry.reading for s in merged.sightings if s.entry.reading.is_stored
-        }
-        result = run_task(
-            replace(task, candidates=half, known={**task.known, **stored}), chunk_pool, lambda _: None
-        )
-        merged = BatchResult(
-            merged.sightings + result.sightings,
-            merged.stored_ids | result.stored_ids,
-            merged.files + result.files,
-        )
+        readings = (sighting.entry.reading for sighting in merged.sightings)
+        stored = {reading.content_id: reading for reading in readings if reading.is_stored}
+        result = run(replace(task, candidates=half, known={**task.known, **stored}))
+        merged.sightings += result.sightings
+        merged.stored_ids |= result.stored_ids
+        merged.files += result.files
     return merged
-
-
-def _format_by_name(candidate: Candidate) -> Format:
-    if candidate.dump_files:
-        return Format.LLO_DUMP
-    return Format.TRACE_JSON if is_json_name(candidate.path) else Format.XSPACE
-
-
-def _rejected(candidate: Candidate, problem: str | None, content_id: str | None = None) -> Reading:
-    """Its content tells nothing, so its name says whose twin it is."""
-    return Reading(Outcome.REJECTED, _format_by_name(candidate), content_id, problem)
 
 
 class _Gate:
@@ -134,7 +121,7 @@ class _Batch:
             for file_format in Format:
                 whole = {*self._task.whole_places, *whole_places([s.entry for s in self._sightings.values()])}
                 for candidate in self._task.candidates:
-                    if _format_by_name(candidate) == file_format:
+                    if candidate.format_by_name == file_format:
                         self._take(
                             candidate, file_format == Format.TRACE_JSON and place_of(candidate.path) in whole
                         )
@@ -175,10 +162,10 @@ class _Batch:
                 return candidate.sighting(Reading(Outcome.SKIPPED, Format.TRACE_JSON, content_id))
             return load(content)
         except CaptureError as error:
-            return candidate.sighting(_rejected(candidate, str(error), content_id))
+            return candidate.sighting(candidate.rejection(str(error), content_id))
         except OSError as error:
             problem = f"it cannot be read: {error.strerror or error}. The next ingest tries again."
-            return candidate.sighting(_rejected(candidate, problem), try_again=True)
+            return candidate.sighting(candidate.rejection(problem), try_again=True)
 
     def _flush(self) -> None:
         if not self._waiting:
@@ -192,5 +179,5 @@ class _Batch:
             if reading.is_stored:
                 reading = self._stored[reading.content_id] = replace(reading, batch=self._name)
             for copy in copies:
-                own = reading if reading.is_stored else _rejected(copy, reading.problem, reading.content_id)
+                own = reading if reading.is_stored else copy.rejection(reading.problem, reading.content_id)
                 self._sightings[copy.location] = copy.sighting(own)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xkpipe.errors import CaptureError
+from xkpipe.formats import Format
 from xkpipe.formats.content import Content
 from xkpipe.formats.diagnosis import (
     UNREADABLE_SCHEDULE,
-    Format,
     detect_format,
     is_riegeli,
     lacking_their_end,

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from xkpipe.config.settings import Config, Settings
 from xkpipe.config.text import storable
 from xkpipe.errors import ConfigError, StoreError
-from xkpipe.formats.content import Content, read_file
-from xkpipe.formats.dump import program_name, read_program
-from xkpipe.ingest.inputs import AnyInputs, Inputs
+from xkpipe.formats import Format
+from xkpipe.formats.content import Content
+from xkpipe.formats.dump import program_name
+from xkpipe.ingest.inputs import AnyInputs, Inputs, read_location
 from xkpipe.store.catalog import Sighting
-from xkpipe.store.entries import Entry, Reading
-from xkpipe.store.layout import job_folder
-from xkpipe.store.locations import is_address, normalized
+from xkpipe.store.entries import Entry, Outcome, Reading
+from xkpipe.store.layout import is_json_name, job_folder
+from xkpipe.store.locations import normalized
 
 
 @dataclass(frozen=True)
@@ -33,18 +34,22 @@ class Candidate:
     """For a program of a compiler dump, all its files by label."""
 
     def read(self) -> Content:
-        if not is_address(self.location):
-            return read_program(self.dump_files) if self.dump_files else read_file(self.location)
-        from xkpipe.ingest.bucket_inputs import read_object
-
-        if self.dump_files:
-            return read_program(self.dump_files, read_object)
-        return read_object(self.location, self.size_bytes or 0)
+        return read_location(self.location, self.dump_files, self.size_bytes)
 
     @property
     def path(self) -> str:
         """The path to store and show."""
         return storable(self.location)
+
+    @property
+    def format_by_name(self) -> Format:
+        if self.dump_files:
+            return Format.LLO_DUMP
+        return Format.TRACE_JSON if is_json_name(self.path) else Format.XSPACE
+
+    def rejection(self, problem: str | None, content_id: str | None = None) -> Reading:
+        """Its content tells nothing, so its name says whose twin it is."""
+        return Reading(Outcome.REJECTED, self.format_by_name, content_id, problem)
 
     def sighting(self, reading: Reading, *, try_again: bool = False) -> Sighting:
         mtime_ns = None if try_again else self.mtime_ns

@@ -1,13 +1,13 @@
 """What ingest and rebuild ask of the place where captures are, and the answers of a file system."""
 
 import os
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
 from xkpipe.config.files import ConfigTree
 from xkpipe.config.settings import Config
-from xkpipe.formats.dump import DumpFolders, program_name
+from xkpipe.formats.content import Content, read_file
+from xkpipe.formats.dump import DumpFolders, program_name, read_program
 from xkpipe.store.layout import is_capture_name
 from xkpipe.store.locations import is_address
 
@@ -29,6 +29,14 @@ class Inputs(Protocol):
 
 def is_wanted(location: str, name: str) -> bool:
     return is_capture_name(name) or program_name(location) is not None
+
+
+def read_location(location: str, dump_files: Mapping[str, str], size_bytes: int | None) -> Content:
+    if not is_address(location):
+        return read_program(dump_files) if dump_files else read_file(location)
+    from xkpipe.ingest.bucket_inputs import read_object
+
+    return read_program(dump_files, read_object) if dump_files else read_object(location, size_bytes or 0)
 
 
 class AnyInputs:
@@ -68,7 +76,7 @@ class FolderInputs:
         return os.path.exists(location)
 
     def config_in(self, folder: str) -> Config:
-        return self._configs.in_force(Path(folder))
+        return self._configs.in_force(folder)
 
     def dump_files(self, location: str) -> dict[str, str]:
         return self._dumps.files_of(location)

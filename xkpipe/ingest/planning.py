@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xkpipe.config.settings import Settings
+from xkpipe.formats import Format
 from xkpipe.ingest.discovery import Candidate
 from xkpipe.store.catalog import Catalog
 from xkpipe.store.entries import Entry, Outcome, Reading
@@ -49,7 +50,9 @@ def split_unchanged(
 
 def whole_places(entries: Sequence[Entry]) -> set[Place]:
     """Where one of these entries is a whole XSpace."""
-    return {e.place for e in entries if (e.reading.outcome, e.reading.format) == (Outcome.WHOLE, "xspace")}
+    return {
+        e.place for e in entries if (e.reading.outcome, e.reading.format) == (Outcome.WHOLE, Format.XSPACE)
+    }
 
 
 def plan_batches(candidates: Sequence[Candidate], workers: int) -> list[list[Candidate]]:

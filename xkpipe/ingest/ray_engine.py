@@ -14,10 +14,9 @@ from functools import lru_cache
 from typing import Any
 
 from xkpipe.errors import EngineError, StoreError
-from xkpipe.ingest.batch import BatchResult, Task, run_task
+from xkpipe.ingest.batch import BatchResult, Task, run_task, without_the_culprit
 from xkpipe.ingest.engine import OnBytes
-from xkpipe.store.entries import Outcome, Reading
-from xkpipe.store.layout import is_json_name
+from xkpipe.store.entries import Reading
 from xkpipe.store.schema import TABLES
 
 try:
@@ -86,32 +85,12 @@ class _Remote:
 
     def _without_the_culprit(self) -> BatchResult:
         """A file that kills every worker, as by filling its memory, costs that file and not the ingest."""
-        candidates, merged = self.task.candidates, BatchResult()
-        if len(candidates) == 1:
-            (culprit,) = candidates
-            kind = (
-                "llo_dump" if culprit.dump_files else "trace_json" if is_json_name(culprit.path) else "xspace"
-            )
-            problem = (
-                "each worker that read it died. Give the workers more memory; the next ingest tries again."
-            )
-            self.on_bytes(culprit.size_bytes or 0)
-            return BatchResult(
-                [culprit.sighting(Reading(Outcome.REJECTED, kind, None, problem), try_again=True)]
-            )
-        for half in (candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]):
-            readings = (sighting.entry.reading for sighting in merged.sightings)
-            known = {
-                **self.task.known,
-                **{reading.content_id: reading for reading in readings if reading.is_stored},
-            }
-            result = self.engine.start(
-                replace(self.task, candidates=half, known=known), self.on_bytes
-            ).result()
-            merged.sightings += result.sightings
-            merged.stored_ids |= result.stored_ids
-            merged.files += result.files
-        return merged
+        if len(self.task.candidates) == 1:
+            self.on_bytes(self.task.candidates[0].size_bytes or 0)
+        problem = "each worker that read it died. Give the workers more memory; the next ingest tries again."
+        return without_the_culprit(
+            self.task, lambda half: self.engine.start(half, self.on_bytes).result(), problem
+        )
 
 
 def _failure(error: BaseException) -> EngineError:

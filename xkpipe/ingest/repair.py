@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from xkpipe.display.quantities import counted
 from xkpipe.errors import StoreError
 from xkpipe.ingest.writing import writing
 from xkpipe.store.catalog import Catalog
@@ -51,13 +52,13 @@ def verify(
         findings = examine(storage, read_all=False, progress=lambda *_: None)
     if findings.history:
         notes.append(
-            f"{len(findings.history):,} old commits are missing or damaged, {min(findings.history)} first. "
-            "A checkpoint stands in for them, so keep `checkpoints`."
+            f"Missing or damaged: {counted(len(findings.history), 'old commit')}, "
+            f"{min(findings.history)} first. A checkpoint stands in, so keep `checkpoints`."
         )
     if sizes := [found.size_bytes for found in findings.unreferenced.values()]:
         notes.append(
-            f"Nothing refers to {len(sizes):,} files of {sum(sizes) / 1e6:,.1f} MB. They do no harm, and "
-            "`xkpipe compact` deletes them after its grace period."
+            f"Nothing refers to {counted(len(sizes), 'file')} of {sum(sizes) / 1e6:,.1f} MB. That does no "
+            "harm, and `xkpipe compact` deletes such files after its grace period."
         )
     snapshot = findings.snapshot or Snapshot(storage)
     files = snapshot.files_of()
@@ -81,7 +82,7 @@ def _problems(storage: Storage, findings: Findings) -> Iterator[Problem]:
         if not can_repair:
             advice = _NO_OTHER_WAY
         elif lost := _losses(catalog.readings, file):
-            advice = f"{_BACKUP} Else run {_REPAIR}, and ingest the files of {len(lost):,} captures again."
+            advice = f"{_BACKUP} Else run {_REPAIR}, and ingest {counted(len(lost), 'capture')} again."
         else:
             advice = f"Run {_REPAIR}, which derives it again from the stored facts."
         yield Problem(storage.locate(file.name), cause, advice)
@@ -128,12 +129,12 @@ def _repair(storage: Storage, findings: Findings) -> list[str]:
         storage.delete(findings.checkpoints)
         if lost := until_done(snapshot, drop_what_is_lost):
             notes.append(
-                f"{lost:,} captures lost rows. Ingest their files again; "
+                f"{counted(lost, 'capture')} lost rows. Ingest the files again; "
                 '`xkpipe sql "FROM captures WHERE was_lost"` lists them.'
             )
         if needs_rebuild:
             rebuilt = rebuild(snapshot, None, lambda *_: None, findings.files)
-            notes.append(f"{rebuilt.captures:,} captures were derived again.")
+            notes.append(f"Derived {counted(rebuilt.captures, 'capture')} again.")
     return ["Repaired.", *notes]
 
 

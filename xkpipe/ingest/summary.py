@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from xkpipe.display.quantities import counted
+from xkpipe.formats import Format
 from xkpipe.store.catalog import Catalog
 from xkpipe.store.entries import LIVE, Entry, Forgotten, Outcome, Status
 
@@ -60,7 +62,9 @@ def summarize(
         if status in (Status.PARTIAL, Status.REJECTED):
             problems.append(f"{entry.path}: {status}: {reason}")
         elif (
-            status == Status.SUPERSEDED and reading.outcome == Outcome.DAMAGED and reading.format == "xspace"
+            status == Status.SUPERSEDED
+            and reading.outcome == Outcome.DAMAGED
+            and reading.format == Format.XSPACE
         ):
             problems.append(f"{entry.path}: not whole, so it was set aside: {reason}")
         elif reading.remark and status == Status.OK and not reading.has_loss:
@@ -71,7 +75,7 @@ def summarize(
             )
     notes += remarks.values()  # One of each kind: a missing jaxlib would fill the screen.
     if still_bad := sum(entry.reading.outcome == Outcome.REJECTED for entry in unchanged):
-        notes.append(f"{still_bad} of the unchanged files were rejected earlier; `captures.reason` says why.")
+        notes.append(f"Rejected earlier: {counted(still_bad, 'unchanged file')}; `captures.reason` says why.")
     kinds = ("stored", "unchanged", "partial", "rejected", "superseded", "forgotten")
     return IngestSummary(
         **{kind: counts[kind] for kind in kinds}, events=events, problems=tuple(problems), notes=tuple(notes)
@@ -85,6 +89,6 @@ def twins_of_forgotten(catalog: Catalog, unchanged: Sequence[Entry]) -> list[str
     if not (twins := [entry.path for entry in unchanged if entry.place in places]):
         return []
     return [
-        f"{len(twins):,} files, {min(twins)} first, are twins of forgotten captures whose own files were "
-        "not found, so those were not restored. To read the twins alone, ingest them into another store."
+        f"Found {counted(len(twins), 'twin')} of forgotten captures, {min(twins)} first, but not their own "
+        "files, so those were not restored. To read the twins alone, ingest them into another store."
     ]

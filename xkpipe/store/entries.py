@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+from xkpipe.formats import Format
 from xkpipe.formats.llo.dump_names import parse_dump_name
 from xkpipe.store.layout import Place, place_of, session_name
 
@@ -89,7 +90,7 @@ class Entry:
     @cached_property
     def dump_folder(self) -> str | None:
         """Set for a program of a compiler dump."""
-        if self.reading.format != "llo_dump":
+        if self.reading.format != Format.LLO_DUMP:
             return None
         name = parse_dump_name(self.path)
         return name.folder if name else self.place.folder

@@ -27,7 +27,7 @@ _ARROW_TYPES = {
 }
 ROW_GROUP_ROWS = 1 << 18
 _LARGE_WRITE_ROWS = 1 << 15
-# Saying so speeds up the writing of the long tables, which are those with delta columns.
+# Saying so speeds up the writing of the long tables.
 _NEVER_NULL = (
     "capture_id",
     "plane_index",
@@ -50,7 +50,7 @@ def arrow_schema(table: str) -> pa.Schema:
             _REPEATED_TEXT
             if column.name in ("capture_id", "quality") and table != CATALOG
             else _ARROW_TYPES.get(column.type) or pa.type_for_alias(column.type),
-            column.name not in _NEVER_NULL or not TABLES[table].delta_columns,
+            column.name not in _NEVER_NULL or not TABLES[table].is_long,
         )
         for column in TABLES[table].columns
     )
@@ -108,7 +108,6 @@ class BatchWriter:
         self._drafts[name] = self._storage.draft(name)
         declared, schema = TABLES[table], arrow_schema(table)
         undictionaried = declared.delta_columns + declared.plain_columns
-        is_long = bool(declared.delta_columns)
         writer = pq.ParquetWriter(
             self._drafts[name],
             schema,
@@ -120,8 +119,8 @@ class BatchWriter:
             write_page_checksum=True,
             store_schema=False,
             # Names that rarely repeat are quicker to write, and smaller, with no dictionary.
-            dictionary_pagesize_limit=1 << 20 if is_long else 1 << 16,
-            write_batch_size=1 << 14 if is_long else 1 << 11,
+            dictionary_pagesize_limit=1 << 20 if declared.is_long else 1 << 16,
+            write_batch_size=1 << 14 if declared.is_long else 1 << 11,
         )
         self._writers.append(writer)
         return writer

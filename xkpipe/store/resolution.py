@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from xkpipe.formats import Format
 from xkpipe.store.dumps import homes_of_dumps
 from xkpipe.store.entries import Entry, Forgotten, Outcome, Status
 from xkpipe.store.layout import Place
@@ -160,7 +161,7 @@ def _status(entry: Entry, place: list[Entry], better: Entry | None) -> tuple[Sta
     if reading.outcome == Outcome.DAMAGED:
         return Status.PARTIAL, reading.problem
     twin = twin_of(place, entry) if len(place) > 1 else None
-    if twin and twin.reading.format == "xspace":
+    if twin and twin.reading.format == Format.XSPACE:
         return Status.PARTIAL, (
             f"it stands in for {os.path.basename(twin.path)}, which is not whole; the JSON export has no "
             "device type, peaks or async ops. Ingest again if the whole XSpace turns up."

@@ -25,6 +25,11 @@ class Table:
     """Whether `forget --events-only` drops its rows."""
 
     @property
+    def is_long(self) -> bool:
+        """Whether it grows with the events."""
+        return bool(self.delta_columns)
+
+    @property
     def is_shared(self) -> bool:
         """Whether its rows are of a content, such as a schedule, and not of a capture."""
         return any(column.name == "copy_id" for column in self.columns)

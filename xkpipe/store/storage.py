@@ -51,7 +51,7 @@ class Storage(ABC):
 
     @abstractmethod
     def names(self, folder: str, prefix: str = "") -> list[str]:
-        """The files in a folder whose own names start with `prefix`. None if there is no such folder."""
+        """The files in a folder whose own names start with `prefix`. Empty if there is no such folder."""
 
     @abstractmethod
     def inventory(self) -> dict[str, Listed]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from xkpipe.formats import Format
 from xkpipe.store.entries import Entry, Outcome, Reading
 
-_XSPACE = "xspace"
 _TELLING_BYTES = 4096
 
 
@@ -24,7 +24,7 @@ def superseding(place: Sequence[Entry], namesakes: Sequence[Entry], entry: Entry
     twin = twin_of(place, entry)
     if twin is None or not twin.reading.is_stored:
         return None
-    if reading.format == _XSPACE:
+    if reading.format == Format.XSPACE:
         is_worse = reading.outcome == Outcome.DAMAGED and twin.reading.outcome == Outcome.WHOLE
     else:
         is_worse = twin.reading.outcome == Outcome.WHOLE or reading.outcome == Outcome.DAMAGED
@@ -48,10 +48,10 @@ def _fuller_copy(place: Sequence[Entry], entry: Entry) -> Entry | None:
 def _fullness(reading: Reading) -> tuple[bool, int]:
     # Without a start time, nothing shows that the profile's last plane or record is there.
     is_complete = reading.outcome == Outcome.WHOLE and (
-        reading.start_ns is not None or reading.format != _XSPACE
+        reading.start_ns is not None or reading.format != Format.XSPACE
     )
     # A dump's files are written one by one, so it may always have more to come.
-    is_complete &= reading.format != "llo_dump"
+    is_complete &= reading.format != Format.LLO_DUMP
     return is_complete, reading.content_bytes
 
 
@@ -69,7 +69,7 @@ def _completes(fuller: Reading, earlier: Reading) -> bool:
 
 
 def _is_same_start(one: Reading, other: Reading) -> bool:
-    return one.format == _XSPACE and one.start_ns is not None and one.start_ns == other.start_ns
+    return one.format == Format.XSPACE and one.start_ns is not None and one.start_ns == other.start_ns
 
 
 def _has_grown(shorter: Reading, longer: Reading) -> bool:

@@ -2,12 +2,10 @@
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from xkpipe.formats.scanner import nullable
+from xkpipe.formats.spans import nullable
+from xkpipe.formats.wire import Integers
 from xkpipe.jit import compiled
-
-Integers = NDArray[np.int64]
 
 
 def _array(series: pl.Series) -> Integers:

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from xkpipe.formats.scanner import Mask
+from xkpipe.formats.spans import Mask
+from xkpipe.formats.wire import Integers
 from xkpipe.transform.compiled.streams import INSTRUCTION_STATS, TRACK_OF_EVENT, TRACK_STATS
 from xkpipe.transform.counters.readings import CounterPicker
 from xkpipe.transform.facts import Facts, at
-from xkpipe.transform.search import Integers, entry_rows
+from xkpipe.transform.search import entry_rows
 from xkpipe.transform.stat_lookup import StatLookup, StatTypes, raw_values
 from xkpipe.transform.waits import WAIT_EVENT
 

@@ -8,9 +8,10 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from xkpipe.formats.scanner import Mask, nullable
 from xkpipe.formats.schemas import STAT_KINDS
-from xkpipe.transform.search import Integers, entry_rows
+from xkpipe.formats.spans import Mask, nullable
+from xkpipe.formats.wire import Integers
+from xkpipe.transform.search import entry_rows
 
 StatTypes = Mapping[str, type[pl.DataType]]
 

@@ -15,7 +15,8 @@ from xkpipe.formats.llo.dump_names import FINAL_BUNDLES, parse_dump_name
 from xkpipe.formats.llo.proto import read_llo_proto
 from xkpipe.formats.llo.schedule import TRACKS, Schedule
 from xkpipe.formats.llo.text import read_llo_text
-from xkpipe.formats.scanner import Messages, Spans
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Spans
 
 ENDING_ON_A_BRANCH_TARGET = {
     ("v5p/matmul_x1", "matmul_x1.1"),

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from xkpipe.formats.hlo.messages import COMPUTATION, HLO_PROTO, INSTRUCTION, METADATA, MODULE
 from xkpipe.formats.hlo.pallas import PALLAS_TARGET, pallas_columns
-from xkpipe.formats.hlo.rows import NO_ROW, Rows, row_by_id
+from xkpipe.formats.hlo.rows import Rows, row_by_id
 from xkpipe.formats.hlo.shapes import shape_texts
 from xkpipe.formats.hlo.sources import source_lines
-from xkpipe.formats.hlo.texts import equal_to, join_by_row, pick, sizes_of
-from xkpipe.formats.scanner import Mask, Spans
+from xkpipe.formats.spans import Mask, Spans
+from xkpipe.formats.texts import NO_ROW, equal_to, join_by_row, pick, sizes_of
 from xkpipe.formats.wire import Integers
 
 _LONGEST_REPEATED_TUPLE = 1024
@@ -23,7 +23,7 @@ _MOST_REPEATED_TEXT_PER_BYTE = 100
 
 def read_instructions(protos: Sequence[bytes]) -> pa.Table:
     """A row for each instruction of each computation, in the protos' order. A damaged proto has none."""
-    spans, is_damaged = Spans.of(list(protos)), np.zeros(len(protos), np.bool_)
+    spans, is_damaged = Spans.of(protos), np.zeros(len(protos), np.bool_)
     modules = Rows(HLO_PROTO, spans, spans.parents, is_damaged).child("module", MODULE)
     computations = modules.children("computations", COMPUTATION)
     instructions = computations.children("instructions", INSTRUCTION)

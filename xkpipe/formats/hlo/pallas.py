@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xkpipe.formats.hlo.messages import ATTRIBUTE, CUSTOM_CALL, FRONTEND_ATTRIBUTES, PAYLOAD
-from xkpipe.formats.hlo.rows import NO_ROW, Rows, row_by_position
-from xkpipe.formats.hlo.texts import equal_to, pick
-from xkpipe.formats.scanner import Mask
+from xkpipe.formats.hlo.rows import Rows, row_by_position
+from xkpipe.formats.spans import Mask
+from xkpipe.formats.texts import NO_ROW, equal_to, pick
 
 PALLAS_TARGET = "tpu_custom_call"
 

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from xkpipe.formats import wire
-from xkpipe.formats.scanner import Mask, Messages, MessageType, Spans, running_total
+from xkpipe.formats.scanner import Messages, MessageType
+from xkpipe.formats.spans import Mask, Spans, running_total
+from xkpipe.formats.texts import NO_ROW
 from xkpipe.formats.wire import Integers
-
-NO_ROW = -1
 
 
 class Rows(Messages):

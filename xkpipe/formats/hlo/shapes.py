@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xkpipe.formats.hlo.messages import SHAPE
-from xkpipe.formats.hlo.rows import NO_ROW, Rows, row_by_position
-from xkpipe.formats.hlo.texts import TEXT, concatenated, decimal, join_by_row, pick
-from xkpipe.formats.scanner import Spans
+from xkpipe.formats.hlo.rows import Rows, row_by_position
+from xkpipe.formats.spans import Spans
+from xkpipe.formats.texts import NO_ROW, TEXT, concatenated, decimal, join_by_row, pick
 
 _ELEMENT_TYPES = (
     *("invalid", "pred", "s8", "s16", "s32", "s64", "u8", "u16", "u32", "u64", "f16", "f32", "f64", "tuple"),

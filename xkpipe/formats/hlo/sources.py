@@ -5,8 +5,8 @@ import pyarrow.compute as pc
 
 from xkpipe.formats.hlo.messages import FILE_LOCATION, STACK_FRAME, STACK_FRAME_INDEX
 from xkpipe.formats.hlo.rows import Rows, row_by_position
-from xkpipe.formats.hlo.texts import concatenated, decimal, pick
-from xkpipe.formats.scanner import Spans
+from xkpipe.formats.spans import Spans
+from xkpipe.formats.texts import concatenated, decimal, pick
 from xkpipe.formats.wire import Integers
 
 _LONGEST_PATH = 4096

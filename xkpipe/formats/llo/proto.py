@@ -27,7 +27,8 @@ from xkpipe.formats.llo.sources import read_source_map
 from xkpipe.formats.llo.spills import with_spill_sources
 from xkpipe.formats.llo.tracing import instrumentation_of
 from xkpipe.formats.llo.units import MNEMONICS, OTHER, UNIT_BY_OPCODE, UNITS
-from xkpipe.formats.scanner import Mask, Messages, Spans
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Mask, Spans
 from xkpipe.formats.wire import Integers
 
 _GENERATIONS = {

@@ -5,8 +5,9 @@ import pyarrow as pa
 
 from xkpipe.errors import CaptureError
 from xkpipe.formats import wire
-from xkpipe.formats.scanner import Messages, Spans
+from xkpipe.formats.scanner import Messages
 from xkpipe.formats.schemas import Field
+from xkpipe.formats.spans import Spans
 
 MessageFields = tuple[Field, ...]
 

@@ -1,14 +1,13 @@
 """Walks a proto's tree of regions a level at a time, for its instructions and loops."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from xkpipe.errors import CaptureError
 from xkpipe.formats.llo import proto_fields as fields
 from xkpipe.formats.llo.loops import MOST_DEPTH, Loop
 from xkpipe.formats.llo.proto_fields import read_whole
-from xkpipe.formats.scanner import Messages, Spans
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Spans
 
 _REPEATED_PARTS = fields.LOOP_PARTS[1:-1]
 
@@ -28,16 +27,16 @@ def walk_regions(top: Spans) -> tuple[Spans, list[Loop]]:
             level = read_whole(fields.LOOP, spans, "a loop")
             below += [level.spans(part) for part in fields.LOOP_PARTS]
             loops += _read_loops(level)
-        regions = _joined(below)
+        regions = Spans.joined(below)
         regions = regions[regions.ends > regions.starts]
         if not len(regions):
-            found = _joined(instructions)
+            found = Spans.joined(instructions)
             return found[np.argsort(found.starts)], loops
     raise CaptureError(f"its regions nest more than {MOST_DEPTH} deep")
 
 
 def _read_loops(loops: Messages) -> list[Loop]:
-    parts = read_whole(fields.REGION, _joined([loops.spans(part) for part in _REPEATED_PARTS]), "a loop")
+    parts = read_whole(fields.REGION, Spans.joined([loops.spans(part) for part in _REPEATED_PARTS]), "a loop")
     starts, limits = (parts.bits(name).reshape(len(_REPEATED_PARTS), -1) for name in ("start", "limit"))
     # The limit of the branch's region takes in its delay slots, which also repeat.
     has_bundles = (starts >= 0) & (limits > starts)
@@ -58,8 +57,3 @@ def _trip_count(start: int, limit: int, step: int) -> int | None:
 
 def _present(messages: Messages, name: str) -> Spans:
     return messages.spans(name)[messages.has(name)]
-
-
-def _joined(parts: Sequence[Spans]) -> Spans:
-    starts, ends = np.concatenate([p.starts for p in parts]), np.concatenate([p.ends for p in parts])
-    return Spans(parts[0].data, np.arange(len(starts)), starts, ends)

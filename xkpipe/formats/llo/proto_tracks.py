@@ -8,7 +8,8 @@ from xkpipe.errors import CaptureError
 from xkpipe.formats import wire
 from xkpipe.formats.llo import proto_fields as fields
 from xkpipe.formats.llo.schedule import PART_OF, TRACKS, note_about
-from xkpipe.formats.scanner import Messages, Spans
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Spans
 from xkpipe.formats.wire import Integers
 
 _WITH_CAPACITY = [track for track in TRACKS if track not in PART_OF]
@@ -25,10 +26,7 @@ class Tracks(NamedTuple):
 def read_tracks(spans: Spans) -> Tracks:
     utilization = fields.read_whole(fields.UTILIZATION, spans, "the utilization")
     parts = [utilization.spans(track) for track in _WITH_CAPACITY]
-    starts, ends = np.concatenate([p.starts for p in parts]), np.concatenate([p.ends for p in parts])
-    tracks = fields.read_whole(
-        fields.TRACK, Spans(spans.data, np.arange(len(parts)), starts, ends), "a track"
-    )
+    tracks = fields.read_whole(fields.TRACK, Spans.joined(parts), "a track")
     known = dict(zip(_WITH_CAPACITY, _integer_lists(tracks.elements("values"), len(parts)), strict=True))
     known |= {track: _integer_lists(utilization.elements(track), 1)[0] for track in PART_OF}
     known = {track: values for track, values in known.items() if len(values)}

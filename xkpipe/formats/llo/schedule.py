@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from xkpipe.formats.scanner import Mask, nullable
+from xkpipe.formats.spans import Mask, nullable
 from xkpipe.formats.wire import Integers
 
 TRACKS = (

@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from xkpipe.errors import CaptureError
 from xkpipe.formats.llo import proto_fields as fields
 from xkpipe.formats.llo.schedule import UNKNOWN, look_up
-from xkpipe.formats.scanner import Mask, Messages, Spans
+from xkpipe.formats.scanner import Messages
+from xkpipe.formats.spans import Mask, Spans
+from xkpipe.formats.texts import TEXT, concatenated, decimal
 from xkpipe.formats.wire import Integers
 
 # Not `jax/experimental`: the kernels that ship there are the code that a user wants to see.
@@ -50,7 +52,9 @@ def read_source_map(spans: Spans, ordinals: Integers) -> dict[str, pl.Series]:
         "source": look_up(
             _frame_names(frames, strings), _via(rows, _best_frames(frames, frame_spans, strings, count))
         ),
-        "scopes": look_up(pl.Series(pc.binary_join(scope_names, _text("/"))), _only(rows, has_scopes)),
+        "scopes": look_up(
+            pl.Series(pc.binary_join(scope_names, pa.scalar("/", TEXT))), _only(rows, has_scopes)
+        ),
         "primitive": look_up(
             pl.Series(strings), _via(_only(rows, has_primitive), locations.bits("primitive"))
         ),
@@ -79,12 +83,7 @@ def _best_frames(frames: Messages, spans: Spans, strings: pa.Array, location_cou
 
 
 def _frame_names(frames: Messages, strings: pa.Array) -> pl.Series:
-    lines = pa.array(frames.bits("line")).cast(pa.large_string())
-    return pl.Series(pc.binary_join_element_wise(strings.take(frames.bits("file")), lines, _text(":")))
-
-
-def _text(value: str) -> pa.Scalar:
-    return pa.scalar(value, pa.large_string())
+    return pl.Series(concatenated(strings.take(frames.bits("file")), ":", decimal(frames.bits("line"))))
 
 
 def _via(rows: Integers, values: Integers) -> Integers:

@@ -29,7 +29,7 @@ from xkpipe.formats.llo.text_regions import Branch, Regions, find_loops, read_re
 from xkpipe.formats.llo.text_siblings import Utilization, read_analysis, read_utilization
 from xkpipe.formats.llo.tracing import instrumentation_of, is_bundle_marker
 from xkpipe.formats.llo.units import OTHER, unit_of_mnemonic
-from xkpipe.formats.scanner import Mask
+from xkpipe.formats.spans import Mask
 from xkpipe.formats.wire import Integers
 
 Sibling = TypeVar("Sibling")

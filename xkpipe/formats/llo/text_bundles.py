@@ -9,7 +9,7 @@ import polars as pl
 from xkpipe.errors import CaptureError
 from xkpipe.formats.llo import text_scan
 from xkpipe.formats.llo.schedule import UNKNOWN
-from xkpipe.formats.scanner import Spans
+from xkpipe.formats.spans import Spans
 
 _LEGEND_START = re.compile(rb"\s*= [^\n]* key start[ \t]*\n")
 _LEGEND_END = re.compile(rb"^= [^\n]* key end[ \t]*$", re.MULTILINE)

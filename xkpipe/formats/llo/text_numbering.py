@@ -12,7 +12,7 @@ import numpy as np
 from xkpipe.errors import CaptureError
 from xkpipe.formats.llo.schedule import UNKNOWN
 from xkpipe.formats.llo.text_siblings import Utilization
-from xkpipe.formats.scanner import Mask
+from xkpipe.formats.spans import Mask
 from xkpipe.formats.wire import Integers
 
 _ISSUE_COLUMNS = ("vector_alu", "vector_load", "vector_store", "scalar_alu", "VPOP")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xkpipe.formats.scanner import Mask
+from xkpipe.formats.spans import Mask
 from xkpipe.formats.wire import Integers
 
 

@@ -13,7 +13,6 @@ from xkpipe.formats.mosaic.pipelines import DMA_STARTS, Grid, pipeline_grid
 
 _MODULE_NAME = re.compile(r'(?m)^module @(?:([\w.$]+)|"([^"\n]+)")')
 _VERSION = re.compile(r"stable_mosaic\.version = ([0-9]{1,9})\b")
-_CORE_TYPE = re.compile(r"#tpu\.core_type<(\w+)>")
 _SEMANTICS = re.compile(r"#tpu\.dimension_semantics<(\w+)>")
 _BOUNDS = re.compile(r"iteration_bounds = array<i64: ([-0-9, ]{1,2000})>")
 
@@ -35,14 +34,13 @@ def describe(printed: Printed, operand_count: int | None, result_count: int | No
     own_grid = _own_grid(kernel)
     grid, grid_source = (own_grid, "grid") if own_grid else pipeline_grid(operations)
     array_count = None if operand_count is None else operand_count - own_grid.count(None)
-    version, core_type = _VERSION.search(printed.generic), _CORE_TYPE.search(kernel.text)
+    version = _VERSION.search(printed.generic)
     scopes = (each.scope for each in operations if each.name == "tpu.trace_start")
     return MosaicKernel(
         name=_name(kernel, printed.generic),
         variant=hashlib.sha256(printed.generic.encode()).hexdigest()[:16],
         text=printed.readable or printed.generic,
         mosaic_version=int(version[1]) if version else None,
-        core_type=core_type[1] if core_type else None,
         grid=grid,
         grid_source=grid_source,
         dimension_semantics=tuple(_SEMANTICS.findall(kernel.text)),

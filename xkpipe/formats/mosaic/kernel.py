@@ -40,7 +40,6 @@ class MosaicKernel:
     variant: str
     text: str
     mosaic_version: int | None
-    core_type: str | None
     grid: tuple[int | None, ...] | None
     """None for a dynamic bound."""
     dimension_semantics: tuple[str, ...]

@@ -8,10 +8,8 @@ import threading
 from xkpipe.errors import CaptureError
 from xkpipe.formats.mosaic import worker
 from xkpipe.formats.mosaic.description import Printed, describe
-from xkpipe.formats.mosaic.kernel import Buffer, Matmul, MosaicKernel
+from xkpipe.formats.mosaic.kernel import MosaicKernel
 from xkpipe.formats.mosaic.process import ParserProcess, ParserUnavailable
-
-__all__ = ["Buffer", "Matmul", "MosaicKernel", "ParserUnavailable", "read_mosaic"]
 
 _MAGIC = b"ML\xefR"
 _REMEMBERED_BYTES = 64 << 20

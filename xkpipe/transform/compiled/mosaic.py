@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import polars as pl
 
-from xkpipe.formats.mosaic.reader import MosaicKernel
+from xkpipe.formats.mosaic.kernel import MosaicKernel
 
 
 def mosaic_tables(kernel: MosaicKernel) -> Iterator[tuple[str, pl.DataFrame]]:

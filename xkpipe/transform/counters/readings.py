@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from xkpipe.formats.schemas import STAT_KINDS
+from xkpipe.formats.wire import Integers
 from xkpipe.transform.facts import Facts, at
-from xkpipe.transform.search import Integers
 
 TOTAL_STAT, ID_STAT = "counter_value", "performance_counter_id"
 

@@ -15,7 +15,7 @@ from xkpipe.transform.counters.power import is_chosen_meter
 from xkpipe.transform.facts import at
 from xkpipe.transform.timeline import build_timeline, exposures
 
-ROWS_AT_A_TIME = 500_000
+SAMPLES_AT_A_TIME = 500_000
 
 _TRAITS = ("capture", "generation", "kind", "component", "counter", "unit", "clock_error", "wrapped_samples")
 
@@ -126,7 +126,7 @@ def _series_groups(series: pl.DataFrame, timeline: pl.DataFrame) -> Iterator[lis
     spans = timeline.group_by(pl.col("plane").cast(pl.Int64)).agg(spans=pl.len().cast(pl.Int64))
     size = pl.col("samples") + pl.col("spans").fill_null(0) * pl.col("is_attributed")
     sized = series.join(spans, on="plane", how="left", maintain_order="left")
-    for group in sized.with_columns(group=(size.cum_sum() - size) // ROWS_AT_A_TIME).partition_by("group"):
+    for group in sized.with_columns(group=(size.cum_sum() - size) // SAMPLES_AT_A_TIME).partition_by("group"):
         yield group["series"].to_list()
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from xkpipe.formats.hlo.rows import NO_ROW
-from xkpipe.formats.scanner import Mask, nullable, running_total
+from xkpipe.formats.spans import Mask, nullable, running_total
 from xkpipe.formats.wire import Integers
 
 TEXT = pa.large_string()
+NO_ROW = -1
 
 
 def pick(values: pa.Array, rows: Integers) -> pa.Array:
