@@ -57,7 +57,7 @@ def test_damage_is_found_and_the_advice_mends_it(fleet, original, table, harm, w
     assert fleet.verify(quick=True).is_sound == (harm is flip_a_bit)
     (problem,) = fleet.verify().problems
     assert (problem.subject, words in problem.problem) == (str(path), True)
-    assert ("ingest the files of 2 captures" if to_ingest else "derives it again") in problem.repair
+    assert ("ingest 2 captures again" if to_ingest else "derives it again") in problem.repair
 
     assert fleet.verify(repair=True).is_sound
     assert ask(fleet, "SELECT count(*) FROM captures WHERE was_lost") == [(to_ingest,)]

@@ -58,7 +58,15 @@ def _layout(message_type: MessageType) -> _Layout:
 class Messages:
     """The fields of the messages at `spans`. Of a damaged one, those before the damage."""
 
-    def __init__(self, message_type: MessageType, spans: Spans, *, counts_only: bool = False) -> None:
+    def __init__(
+        self,
+        message_type: MessageType,
+        spans: Spans,
+        *,
+        counts_only: bool = False,
+        element_count: int | None = None,
+    ) -> None:
+        """`element_count`, where an earlier scan has told it, spares a second try for many elements."""
         self._layout, self._data = _layout(message_type), spans.data
         shape = (self._layout.slot_count, len(spans))
         self._tags = np.zeros(shape, np.uint16)
@@ -68,7 +76,9 @@ class Messages:
         self.faults: Bytes = np.empty(len(spans), np.uint8)
         has_elements = self._layout.repeated_count and not counts_only
         # An element takes two bytes at least, and memory that is never written costs nothing.
-        room = min(int((spans.ends - spans.starts).sum()) // 2, _MOST_ELEMENTS_GUESSED) if has_elements else 0
+        room = element_count or 0
+        if has_elements and element_count is None:
+            room = min(int((spans.ends - spans.starts).sum()) // 2, _MOST_ELEMENTS_GUESSED)
         count = self._scan(spans, room)
         if has_elements and count > room:
             self._scan(spans, count)

@@ -27,7 +27,7 @@ class Spans:
     ends: Integers
 
     @classmethod
-    def of(cls, payloads: Sequence[Buffer]) -> "Spans":
+    def of(cls, payloads: Sequence[Buffer | memoryview]) -> "Spans":
         """A single payload is not copied, so a mapped file stays mapped."""
         bounds = running_total(np.array([len(payload) for payload in payloads], np.int64))
         data = np.frombuffer(payloads[0] if len(payloads) == 1 else b"".join(payloads), np.uint8)
@@ -41,7 +41,7 @@ class Spans:
 
     @classmethod
     def of_array(cls, payloads: pa.LargeBinaryArray) -> "Spans":
-        """Without a copy. A null is empty."""
+        """Without a copy. A null is empty, as it is in the arrays that polars and this module make."""
         _, offsets, data = payloads.buffers()
         bounds = np.frombuffer(offsets, np.int64)[payloads.offset :][: len(payloads) + 1]
         return cls(np.frombuffer(data or b"", np.uint8), np.arange(len(payloads)), bounds[:-1], bounds[1:])

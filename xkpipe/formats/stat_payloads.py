@@ -27,9 +27,9 @@ def read_core_details(payloads: list[bytes | None]) -> pa.Table:
     )
 
 
-def read_memory_breakdowns(payloads: list[bytes | None]) -> pa.Table:
+def read_memory_breakdowns(payloads: pa.LargeBinaryArray) -> pa.Table:
     """Bytes by memory. An empty breakdown is null: copies to the host have one, and do read HBM."""
-    breakdowns = Messages("MemoryAccessBreakdown", Spans.of([payload or b"" for payload in payloads]))
+    breakdowns = Messages("MemoryAccessBreakdown", Spans.of_array(payloads))
     spans = breakdowns.elements("accesses")
     accesses = Messages("MemoryAccess", spans)
     operations, spaces, sizes = (accesses.bits(name) for name in ("operation", "space", "bytes"))

@@ -86,14 +86,16 @@ class XSpaceBatch:
         """The planes, keys and values of a map's entries, sorted. As in protobuf, a key's last entry wins."""
         entries = Messages(entry_type, spans)
         values = entries.spans("value")
-        is_whole = (entries.faults == wire.WHOLE) & (Messages(value_type, values).faults == wire.WHOLE)
+        checked = Messages(value_type, values, counts_only=True)
+        is_whole = (entries.faults == wire.WHOLE) & (checked.faults == wire.WHOLE)
         self._note_damage(spans.parents[~is_whole])
         rows, keys = np.flatnonzero(is_whole), entries.bits("key")
         rows = rows[np.lexsort((keys[rows], spans.parents[rows]))]
         is_last = np.ones(len(rows), np.bool_)
         is_last[:-1] = (keys[rows][1:] != keys[rows][:-1]) | (np.diff(spans.parents[rows]) != 0)
         rows = rows[is_last]
-        return spans.parents[rows], keys[rows], Messages(value_type, values[rows])
+        count = int(checked.element_counts[rows].sum())
+        return spans.parents[rows], keys[rows], Messages(value_type, values[rows], element_count=count)
 
     def _read_stat_metadata(self, spans: Spans) -> pa.Table:
         planes, keys, values = self._read_map("StatMetadataEntry", "XStatMetadata", spans)

@@ -130,7 +130,8 @@ class Lines:
         return counts
 
     def event_spans(self, chunk: Integers) -> Spans:
-        return Messages("XLine", self._segments[chunk]).elements("events")
+        count = int(self._event_counts[chunk].sum())
+        return Messages("XLine", self._segments[chunk], element_count=count).elements("events")
 
     def read(self, chunk: Integers) -> EventChunk:
         """Decodes one of `chunks`. Several threads may do so at once."""
@@ -147,7 +148,7 @@ class Lines:
         stats, damaged_events = read_stats(events.elements("stats"), grouped=True)
         self.release(chunk)
         is_aggregate, data = events.has("num_occurrences"), events.bits("offset_ps")
-        planes = self._plane_of_line[lines]
+        planes = self._plane_of_line.take(lines)
         table = pa.table(
             {
                 "plane": planes,

@@ -4,24 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from xkpipe.formats import wire
+from xkpipe.formats.grouping import grouping_order
 from xkpipe.formats.scanner import Messages
 from xkpipe.formats.schemas import STAT_KINDS
 from xkpipe.formats.spans import Spans, nullable
 from xkpipe.formats.wire import Integers
-from xkpipe.jit import compiled
-
-
-@compiled
-def _order_by_low_byte(keys: Integers, places: Integers, order: Integers) -> None:
-    """A stable counting sort, in a third of numpy's time."""
-    for row in range(len(keys)):
-        places[(keys[row] & 0xFF) + 1] += 1
-    for byte in range(256):
-        places[byte + 1] += places[byte]
-    for row in range(len(keys)):
-        byte = keys[row] & 0xFF
-        order[places[byte]] = row
-        places[byte] += 1
 
 
 def read_stats(spans: Spans, *, grouped: bool = False) -> tuple[pa.Table, Integers]:
@@ -31,8 +18,7 @@ def read_stats(spans: Spans, *, grouped: bool = False) -> tuple[pa.Table, Intege
     """
     stats, owners = Messages("XStat", spans), spans.parents
     if grouped:
-        order = np.empty(len(spans), np.int64)
-        _order_by_low_byte(stats.bits("metadata_id"), np.zeros(257, np.int64), order)
+        order = grouping_order(stats.bits("metadata_id"))
         stats.reorder(order)
         owners = owners[order]
     kinds, bits = stats.numbers_set("int64_value"), stats.bits("int64_value")

@@ -16,8 +16,7 @@ from xkpipe.ingest.discovery import Candidate
 from xkpipe.ingest.extraction import Workbench
 from xkpipe.ingest.keys import Sink
 from xkpipe.ingest.planning import whole_places
-from xkpipe.store.catalog import Sighting
-from xkpipe.store.entries import Outcome, Reading
+from xkpipe.store.entries import Outcome, Reading, Sighting
 from xkpipe.store.layout import Place, place_of
 from xkpipe.store.parquet import BatchWriter, new_batch_name
 from xkpipe.store.storage import DataFile, Storage

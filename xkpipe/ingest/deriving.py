@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,7 +31,10 @@ def derive_tables(work: "Extraction") -> list[dict[str, Any]]:
 
     bench, has_drops, listed = work.bench, np.zeros(len(captures), np.bool_), []
     settings = bench.overrides.over(bench.settings)
-    for table, rows in derive(facts, settings, read_events, bench.stored_keys, bench.map_chunks):
+    write_instructions = partial(work.write_now, "hlo_instructions")
+    for table, rows in derive(
+        facts, settings, read_events, bench.stored_keys, write_instructions, bench.map_chunks
+    ):
         work.write(table, rows)
         if table in ("compiled_ops", "ops", "programs"):
             listed.append(rows)

@@ -11,8 +11,7 @@ from xkpipe.formats import Format
 from xkpipe.formats.content import Content
 from xkpipe.formats.dump import program_name
 from xkpipe.ingest.inputs import AnyInputs, Inputs, read_location
-from xkpipe.store.catalog import Sighting
-from xkpipe.store.entries import Entry, Outcome, Reading
+from xkpipe.store.entries import Entry, Outcome, Reading, Sighting
 from xkpipe.store.layout import is_json_name, job_folder
 from xkpipe.store.locations import normalized
 

@@ -54,7 +54,9 @@ class Extraction:
 
     def __init__(self, batch: XSpaceBatch, capture_ids: Sequence[str], bench: Workbench) -> None:
         self.batch, self.bench = batch, bench
-        self._write = KeyedWriter(bench.sink, batch.capture_of_plane, batch.plane_of_line, capture_ids).write
+        self.write_now = KeyedWriter(
+            bench.sink, batch.capture_of_plane, batch.plane_of_line, capture_ids
+        ).write
         self._waiting: deque[Iterable[None]] = deque()
         self._event_counts = batch.lines.event_counts()
         self._lost_lines: list[Integers] = []
@@ -62,9 +64,9 @@ class Extraction:
     def write(self, table: str, rows: Rows) -> None:
         """Leaves many rows to another thread."""
         if len(rows) <= _ROWS_WORTH_A_THREAD:
-            self._write(table, rows)
+            self.write_now(table, rows)
             return
-        self._waiting.append(self.bench.map_chunks(partial(self._write, table), [rows]))
+        self._waiting.append(self.bench.map_chunks(partial(self.write_now, table), [rows]))
         if len(self._waiting) > _MOST_WAITING_WRITES:
             list(self._waiting.popleft())
 
@@ -76,8 +78,8 @@ class Extraction:
             chunk = batch.lines.read(segments)
             batch.note_damaged_lines(chunk.damaged_lines)
             self._lost_lines.append(chunk.lost_lines)
-            self._write("events", chunk.events)
-            self._write("event_stats", chunk.stats)
+            self.write_now("events", chunk.events)
+            self.write_now("event_stats", chunk.stats)
             self.bench.on_events(len(chunk.events) / event_total)
             return use(chunk)
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal, get_args
@@ -11,11 +11,8 @@ from typing import TYPE_CHECKING, Literal, get_args
 from xkpipe.config.settings import Config
 from xkpipe.errors import UsageError
 from xkpipe.formats.content import Content
-from xkpipe.ingest.committer import Committer
 from xkpipe.ingest.discovery import Candidate, discover
-from xkpipe.ingest.notes import surprises
 from xkpipe.ingest.planning import Needs, split_unchanged, whole_places
-from xkpipe.ingest.summary import IngestSummary, summarize, twins_of_forgotten
 from xkpipe.ingest.writing import writing
 from xkpipe.store.entries import Entry
 from xkpipe.store.log import create_store, reading_from
@@ -23,7 +20,9 @@ from xkpipe.store.storage import Storage
 
 if TYPE_CHECKING:
     from xkpipe.ingest.batch import BatchResult
+    from xkpipe.ingest.committer import Committer
     from xkpipe.ingest.engine import Engine
+    from xkpipe.ingest.summary import IngestSummary
 
 Progress = Callable[[float, int], None]
 """Told the bytes done and the bytes to do, from any thread."""
@@ -70,13 +69,22 @@ def ingest(
     execution: Execution,
     progress: Progress | None = None,
     with_database: bool = True,
-) -> IngestSummary:
-    found = discover(paths, given)
+) -> "IngestSummary":
+    """Each library is imported just before its first use, so that the first file is worked on meanwhile."""
+    found, reader = discover(paths, given), _Reader(reads_ahead=execution.engine == "local")
     with reading_from(storage):
-        committer = Committer(create_store(storage), needs)
-    unchanged, fresh = split_unchanged(committer.catalog, found.candidates, needs)
+        snapshot = create_store(storage)
+        if not snapshot.commit:  # Else only the catalog tells which files are new.
+            reader.start_on(found.candidates)
+        from xkpipe.ingest.committer import Committer
+        from xkpipe.ingest.notes import surprises
+        from xkpipe.ingest.summary import summarize, twins_of_forgotten
+
+        committer = Committer(snapshot, needs)
+    unchanged, fresh = split_unchanged(committer.catalog.entries, found.candidates, needs)
+    reader.start_on(fresh)
     with writing(committer.snapshot, with_database=with_database) as prepare:
-        results = _store(committer, fresh, unchanged, execution, progress, prepare) if fresh else []
+        results = _store(committer, fresh, unchanged, execution, reader, progress, prepare) if fresh else []
     summary = summarize(
         committer.catalog,
         [sighting.entry for result in results for sighting in result.sightings],
@@ -89,22 +97,38 @@ def ingest(
     return replace(summary, notes=(*found.notes, *summary.notes, *notes, *unrestored))
 
 
+class _Reader:
+    """`Candidate.read`, with the first file read and hashed on a thread of its own."""
+
+    def __init__(self, *, reads_ahead: bool) -> None:
+        self._may_start = reads_ahead
+        self._ahead: dict[str, Future[Content]] = {}
+
+    def start_on(self, candidates: Sequence[Candidate]) -> None:
+        if self._may_start and candidates:
+            self._may_start, thread = False, ThreadPoolExecutor(1)
+            self._ahead[candidates[0].location] = thread.submit(candidates[0].read)
+            thread.shutdown(wait=False)
+
+    def read(self, wanted: Candidate) -> Content:
+        return ahead.result() if (ahead := self._ahead.pop(wanted.location, None)) else wanted.read()
+
+
 def _store(
-    committer: Committer,
+    committer: "Committer",
     fresh: Sequence[Candidate],
     unchanged: Sequence[Entry],
     execution: Execution,
+    reader: _Reader,
     progress: Progress | None,
     prepare_database: Callable[[], None],
 ) -> list["BatchResult"]:
-    read = _reading_ahead(fresh[0]) if execution.engine == "local" else Candidate.read
-    # Imported here, so that a repeat ingest does not wait for the decoder.
     from xkpipe.ingest.scheduler import run_batches
 
     def meanwhile() -> None:
-        """Imports hold one core for half a second, while the first files are decoded on the others."""
         if execution.engine == "local":
-            import_module("xkpipe.ingest.deriving")
+            for module in ("xkpipe.jit.loading", "xkpipe.ingest.deriving"):
+                import_module(module)
         prepare_database()
 
     on_bytes = _running_total(progress, sum(candidate.size_bytes or 0 for candidate in fresh))
@@ -113,18 +137,10 @@ def _store(
         execution.start(),
         fresh,
         whole_places(unchanged),
-        read=read,
+        read=reader.read,
         on_bytes=on_bytes,
         meanwhile=meanwhile,
     )
-
-
-def _reading_ahead(first: Candidate) -> Callable[[Candidate], Content]:
-    """`Candidate.read`, with the first file read and hashed while the decoder is still being imported."""
-    thread = ThreadPoolExecutor(1)
-    ahead = {first.location: thread.submit(first.read)}
-    thread.shutdown(wait=False)
-    return lambda wanted: ahead.pop(wanted.location).result() if wanted.location in ahead else wanted.read()
 
 
 def _running_total(progress: Progress | None, total: int) -> Callable[[float], None]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from xkpipe.config.settings import Settings
 from xkpipe.formats import Format
 from xkpipe.ingest.discovery import Candidate
-from xkpipe.store.catalog import Catalog
 from xkpipe.store.entries import Entry, Outcome, Reading
 from xkpipe.store.layout import Place, place_of
 
@@ -31,12 +30,12 @@ class Needs:
 
 
 def split_unchanged(
-    catalog: Catalog, candidates: Sequence[Candidate], needs: Needs
+    entries: Sequence[Entry], candidates: Sequence[Candidate], needs: Needs
 ) -> tuple[list[Entry], list[Candidate]]:
     """Returns the entries of the files that have not changed, and the other files."""
     seen: dict[tuple[str, int | None, int | None], Entry] = {
         (entry.path, entry.size_bytes, entry.mtime_ns): entry
-        for entry in catalog.entries
+        for entry in entries
         if entry.mtime_ns is not None and needs.are_met_by(entry.reading)
     }
     unchanged, fresh = [], []

@@ -4,6 +4,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -147,7 +148,10 @@ class _Rebuild:
                     keyed = KeyedWriter(
                         writer, planes["capture"].to_numpy(), lines["plane"].to_numpy(), capture_ids
                     )
-                    for table, rows in derive(stored.facts, settings, stored.read_events, keys):
+                    write_instructions = partial(keyed.write, "hlo_instructions")
+                    for table, rows in derive(
+                        stored.facts, settings, stored.read_events, keys, write_instructions
+                    ):
                         keyed.write(table, rows)
                         if table == INDEX:
                             keys.update(rows["content_key"])

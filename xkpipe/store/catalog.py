@@ -8,22 +8,13 @@ from functools import cached_property
 import pyarrow as pa
 
 from xkpipe.store.catalog_rows import live_ids_in, to_entries, to_rows
-from xkpipe.store.entries import LIVE, Entry, Forgotten, Outcome, Reading
+from xkpipe.store.entries import LIVE, Entry, Forgotten, Outcome, Reading, Sighting
 from xkpipe.store.layout import session_time
 from xkpipe.store.log import Snapshot
 from xkpipe.store.parquet import BatchWriter, discard, new_batch_name, read_rows
 from xkpipe.store.resolution import Resolution, resolve
 from xkpipe.store.schema import CATALOG
 from xkpipe.store.storage import DataFile
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """A file on its way into the catalog."""
-
-    entry: Entry
-    is_job_chosen: bool
-    """False if the job was only worked out from the path."""
 
 
 @dataclass(frozen=True)

@@ -103,3 +103,12 @@ class Entry:
     def host(self) -> str | None:
         """The profiler names each file in a timestamp folder after its host."""
         return self.reading.recorded_host or (self.place.stem if self.session else None) or None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A file on its way into the catalog."""
+
+    entry: Entry
+    is_job_chosen: bool
+    """False if the job was only worked out from the path."""

@@ -59,7 +59,8 @@ def arrow_schema(table: str) -> pa.Schema:
 def conform(table: str, rows: pa.Table) -> pa.Table:
     """The table's columns, in its order and types. Raises if one is missing or would lose a value."""
     schema = arrow_schema(table)
-    return pa.table([rows[field.name].cast(field.type) for field in schema], schema=schema)
+    columns = ((rows[field.name], field.type) for field in schema)
+    return pa.table([each if each.type == kind else each.cast(kind) for each, kind in columns], schema=schema)
 
 
 def new_batch_name() -> str:
@@ -168,6 +169,13 @@ def read_rows(storage: Storage, file: DataFile, columns: Sequence[str] | None = 
     with opened(storage, file) as parquet:
         for group in range(parquet.num_row_groups):
             yield parquet.read_row_group(group, columns, use_threads=False)
+
+
+def rows_with(rows: pa.Table, column: str, values: pa.Array) -> pa.Table:
+    # Imported here: it takes a tenth of a second, for which the first files of an ingest need not wait.
+    import pyarrow.compute as pc
+
+    return rows.filter(pc.is_in(rows[column], values))
 
 
 def check_pages(storage: Storage, file: DataFile) -> None:

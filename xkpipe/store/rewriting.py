@@ -4,9 +4,16 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from xkpipe.store.parquet import ROW_GROUP_ROWS, BatchWriter, batch_range, conform, discard, read_rows
+from xkpipe.store.parquet import (
+    ROW_GROUP_ROWS,
+    BatchWriter,
+    batch_range,
+    conform,
+    discard,
+    read_rows,
+    rows_with,
+)
 from xkpipe.store.schema import TABLES
 from xkpipe.store.storage import DataFile, Storage
 
@@ -45,7 +52,7 @@ def copy_rows(
     row_count = size = 0
     with BatchWriter(storage, batch_range(batch for file in files for batch in file.batches)) as writer:
         for rows in (rows for file in files for rows in read_rows(storage, file)):
-            kept = rows if only is None else rows.filter(pc.is_in(rows[owner_column(table)], wanted))
+            kept = rows if only is None else rows_with(rows, owner_column(table), wanted)
             if pending and (row_count + len(kept) > ROW_GROUP_ROWS or size > _ROW_GROUP_BYTES):
                 writer.write(table, pa.concat_tables(pending).unify_dictionaries())
                 pending, row_count, size = [], 0, 0

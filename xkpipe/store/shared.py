@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterable
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from xkpipe.store.log import Snapshot
-from xkpipe.store.parquet import read_rows
+from xkpipe.store.parquet import read_rows, rows_with
 from xkpipe.store.storage import DataFile, Storage
 
 INDEX = "shared_copies"
@@ -42,6 +41,6 @@ def used_keys(storage: Storage, files: Iterable[DataFile], capture_ids: Collecti
     for file in files:
         if columns := REFERENCES.get(file.table):
             for rows in read_rows(storage, file, ["capture_id", *columns]):
-                used = rows.filter(pc.is_in(rows["capture_id"], wanted))
+                used = rows_with(rows, "capture_id", wanted)
                 keys.update(key for column in columns for key in used[column].unique().to_pylist() if key)
     return keys

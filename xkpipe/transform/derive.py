@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 import polars as pl
-import pyarrow as pa
 
 from xkpipe.config.settings import Settings
 from xkpipe.parallel import MapParts
 from xkpipe.transform.calls import loss_windows, measure_calls, stored_calls
+from xkpipe.transform.compiled.hlo_programs import WriteInstructions
 from xkpipe.transform.compiled.programs import Programs
 from xkpipe.transform.compiled.streams import bundle_streams
 from xkpipe.transform.counters.sampled import Work
@@ -59,9 +59,10 @@ def derive(
     settings: Settings,
     read_events: ReadEvents,
     stored_keys: Collection[str],
+    write_instructions: WriteInstructions,
     map_parts: MapParts = map,
-) -> Iterator[tuple[str, pl.DataFrame | pa.Table]]:
-    """Yields tables by name, some in several parts. Asks for each plane's events exactly once."""
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Yields all tables but `hlo_instructions`, some in parts. Asks for each plane's events exactly once."""
     planes = describe_planes(facts, settings)
     selector = Selector(facts, planes)
     select = selector.select
@@ -70,7 +71,7 @@ def derive(
     buckets, times, executed = [], [], []
     groups = _plane_groups(facts, planes)
     reading = read_events(groups[0], select)
-    programs = Programs(facts, planes, settings, stored_keys, map_parts)
+    programs = Programs(facts, planes, settings, stored_keys, map_parts, write_instructions)
     planes = programs.with_instrumentation(planes)
     diagnosis = Diagnosis(facts, planes, selector.counters.stats, settings)
 
@@ -100,7 +101,6 @@ def derive(
             yield from transform(selected)
             reading = read_events(following, select)
         selected.clear()
-    yield from programs.tables()
     ops = number_kernels(pl.concat(all_ops, rechunk=True))
     yield "ops", ops
     yield "kernel_rollups", roll_up_kernels(ops)
@@ -108,6 +108,7 @@ def derive(
     devices = finish_devices(planes, pl.concat(times))
     yield "devices", devices
     yield from diagnosis.finish(ops, devices)
+    yield from programs.tables()
     hosts = gathered(reading, nothing)
     yield "steps", _steps(facts, hosts)
     for part in link_launches(facts, planes, pl.concat(executed), hosts["host"]):

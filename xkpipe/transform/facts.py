@@ -9,7 +9,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from xkpipe.transform.stat_lookup import StatLookup, StatNames, StatTypes
+from xkpipe.formats.spans import Mask
+from xkpipe.formats.wire import Integers
+from xkpipe.transform.stat_lookup import StatLookup, StatNames, StatTypes, raw_values
 
 ROWS_AT_A_TIME = 1 << 18
 """A table with a row for each event is derived and written in parts, so that it is never whole in memory."""
@@ -35,6 +37,14 @@ class Facts:
     @cached_property
     def metadata_lookup(self) -> StatLookup:
         return StatLookup(self.stat_names, self.metadata_stats)
+
+    def event_starts(self, events: pl.DataFrame) -> tuple[Integers, Mask]:
+        """Each event's `start_ps`, and whether it has one. An aggregated event has no place in time."""
+        lines, origins, offsets = events["line"].to_numpy(), self.lines["origin_ps"], events["offset_ps"]
+        is_timed = np.ones(len(events), np.bool_)
+        if origins.has_nulls() or offsets.has_nulls():
+            is_timed = origins.is_not_null().to_numpy()[lines] & offsets.is_not_null().to_numpy()
+        return raw_values(origins)[lines] + raw_values(offsets), is_timed
 
     def plane_values(self, wanted: StatTypes) -> pl.DataFrame:
         """The stats of each plane."""

@@ -20,12 +20,13 @@ _TUNING = r"(?:-[A-Za-z_]*[_=]\d+.*|(?:[_-]\d+(?:x\d+)*)+[_-]?)$"
 
 def without_numbering(name: pl.Expr) -> pl.Expr:
     """`softmax.3.x_ref` is `softmax.x_ref`, and `fusion.1.2` is `fusion`."""
-    return name.str.replace_all(r"(?:\.\d+)+(\.|$)", "$1")
+    return name.str.replace(r"(?:\.[0-9]+)+$", "").str.replace_all(r"(?:\.[0-9]+)+\.", ".")
 
 
 def tpu_kernel() -> pl.Expr:
     name = without_numbering(pl.col("op_name"))
-    scope = pl.col("framework_op").str.extract(r"([^/]+)/pallas_call$").str.replace(r"^\w+\((.+)\)$", "$1")
+    call = pl.when("is_pallas").then("framework_op")
+    scope = call.str.extract(r"([^/]+)/pallas_call$").str.replace(r"^\w+\((.+)\)$", "$1")
     is_unnamed = pl.col("is_pallas") & name.is_in(_GENERIC_PALLAS_NAMES)
     return pl.when(is_unnamed).then(pl.coalesce("metadata_name", scope, name)).otherwise(name)
 
@@ -47,8 +48,8 @@ def with_identity(ops: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         for kernel in ops["kernel"].unique()
         if fnmatchcase(kernel, pattern)
     }
-    untuned = pl.col("kernel").str.replace(_TUNING, "")
-    default = pl.when(pl.col("is_pallas") & (untuned != "")).then(untuned).otherwise("kernel")
+    untuned = pl.when("is_pallas").then("kernel").str.replace(_TUNING, "")
+    default = pl.when(untuned != "").then(untuned).otherwise("kernel")
     return ops.with_columns(
         kernel_id=pl.Series(ids, dtype=pl.String)[rows],
         family=pl.col("kernel").replace_strict(configured, default=default, return_dtype=pl.String),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from xkpipe.transform.facts import at
@@ -71,30 +72,32 @@ def number_kernels(ops: pl.DataFrame) -> pl.DataFrame:
     return ops.with_columns(kernel_number=pl.struct("kernel_key", "capture").rank("dense"))
 
 
-def least_of(ops: pl.DataFrame, names: Sequence[str]) -> list[pl.Expr]:
-    """Aggregates the least of each column within a kernel. Where its ops agree, the first is quicker."""
-    firsts = ops.select(pl.int_range(pl.len()).first().over("kernel_number")).to_series()
-    return [pl.first(name) if ops[name].equals(ops[name][firsts]) else pl.min(name) for name in names]
+def kernel_traits(ops: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """A row for each `kernel_number` of these ops, in order, with the least of each column among them."""
+    numbers = ops["kernel_number"].to_numpy()
+    _, firsts, kernels = np.unique(numbers, return_index=True, return_inverse=True)
+    columns = ops[["kernel_number", *names]]
+    # A kernel's ops mostly agree, and finding the least of some texts is slow.
+    others = np.flatnonzero(firsts[kernels] != np.arange(len(ops)))
+    theirs, of_firsts = columns[others], columns[firsts[kernels[others]]]
+    traits: pl.DataFrame = columns[firsts]
+    if differing := [name for name in names if not theirs[name].equals(of_firsts[name])]:
+        return traits.with_columns(
+            columns.group_by("kernel_number").agg(pl.min(*differing)).sort("kernel_number")
+        )
+    return traits
 
 
 def roll_up_kernels(ops: pl.DataFrame) -> pl.DataFrame:
     """The `kernel_rollups` table, from the ops of whole captures."""
-    is_rated = pl.col("rated_ps").is_not_null().any()
-    return (
-        ops.lazy()
-        .filter(pl.col("core_calls") > 0)
-        .group_by("kernel_number")
-        .agg(
-            pl.first(*_KERNEL_KEY),
-            *least_of(ops, _KERNEL_TRAITS),
-            pl.col("min_ps").min(),
-            pl.col("calls", "clipped_calls", "total_self_ps", "timed_ps", "rated_ps").sum(),
-            pl.col("max_ps").max(),
-            wasted_ps=pl.when(is_rated).then(pl.col("wasted_ps").sum()),
-        )
-        .sort("kernel_number")
-        .collect()
+    ran, is_rated = ops.filter(pl.col("core_calls") > 0), pl.col("rated_ps").is_not_null().any()
+    sums = ran.group_by("kernel_number").agg(
+        pl.col("calls", "clipped_calls", "total_self_ps", "timed_ps", "rated_ps").sum(),
+        pl.col("min_ps").min(),
+        pl.col("max_ps").max(),
+        wasted_ps=pl.when(is_rated).then(pl.col("wasted_ps").sum()),
     )
+    return kernel_traits(ran, [*_KERNEL_KEY, *_KERNEL_TRAITS]).with_columns(sums.sort("kernel_number"))
 
 
 def bucket_latencies(calls: pl.DataFrame) -> pl.DataFrame:

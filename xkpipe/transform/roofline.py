@@ -11,7 +11,7 @@ from xkpipe.config.formulas import Formula, Shape, parse_shapes
 from xkpipe.config.settings import CostModel, Settings
 from xkpipe.errors import ConfigError
 from xkpipe.hardware.generations import GENERATIONS
-from xkpipe.transform.rollups import least_of
+from xkpipe.transform.facts import at
 
 _KEY = ["capture", "kernel_key"]
 _PEAKS = {
@@ -89,7 +89,7 @@ def _dtype(operands: list[Shape]) -> str:
 
 def kernel_costs(ops: pl.DataFrame, measured: pl.DataFrame | None) -> pl.DataFrame:
     """The `kernel_costs` table. `ops` are `costed_ops`; `measured` has costs per call from counters."""
-    speedup, cores = pl.col("speedup"), pl.col("cores")
+    ops, speedup, cores = ops.with_columns(op=pl.int_range(pl.len())), pl.col("speedup"), pl.col("cores")
     # An async op's bytes move while other ops run, and a container's costs repeat its children's.
     has_own_costs = ~pl.col("is_async") & ~pl.col("is_container")
     is_opaque = pl.col("is_pallas") | (pl.col("category") == "custom-call")
@@ -103,7 +103,9 @@ def kernel_costs(ops: pl.DataFrame, measured: pl.DataFrame | None) -> pl.DataFra
         frame: pl.DataFrame, quantity: pl.Expr, source: pl.Expr, per_call: pl.Expr, peak: pl.Expr
     ) -> pl.LazyFrame:
         return frame.lazy().select(
-            *("kernel_number", *_KEY, *_TEXTS),
+            "op",
+            "kernel_number",
+            *(pl.col(name).cast(pl.Categorical) for name in _TEXTS),
             quantity=quantity.cast(_QUANTITIES),
             cost_source=source.cast(_SOURCES),
             calls="timed_calls",
@@ -144,13 +146,14 @@ def kernel_costs(ops: pl.DataFrame, measured: pl.DataFrame | None) -> pl.DataFra
         .with_columns(pl.col("calls") * is_known, roof_ps=amount / pl.col("peak_per_s") * 1e12)
         .group_by("kernel_number", "quantity", "cost_source")
         .agg(
-            pl.first(*_KEY),
-            *least_of(ops, _TEXTS),
+            pl.first("op"),
+            pl.min(*_TEXTS),
             pl.col("calls", "amount").sum(),
             pl.col("peak_per_s").min(),
             roof_ps=pl.when((pl.col("roof_ps").is_not_null() == is_known).all()).then(pl.sum("roof_ps")),
         )
         .sort("kernel_number")
-        .cast({"quantity": pl.String, "cost_source": pl.String})
+        .cast(dict.fromkeys(("quantity", "cost_source", *_TEXTS), pl.String))
+        .with_columns(at(ops, name, "op") for name in _KEY)
         .collect()
     )

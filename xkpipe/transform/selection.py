@@ -6,12 +6,11 @@ import numpy as np
 import polars as pl
 
 from xkpipe.formats.spans import Mask
-from xkpipe.formats.wire import Integers
 from xkpipe.transform.compiled.streams import INSTRUCTION_STATS, TRACK_OF_EVENT, TRACK_STATS
 from xkpipe.transform.counters.readings import CounterPicker
 from xkpipe.transform.facts import Facts, at
 from xkpipe.transform.search import entry_rows
-from xkpipe.transform.stat_lookup import StatLookup, StatTypes, raw_values
+from xkpipe.transform.stat_lookup import StatLookup, StatTypes
 from xkpipe.transform.waits import WAIT_EVENT
 
 DROP_EVENT = "Trace Buffers Dropped"
@@ -52,7 +51,7 @@ _NO_ROLE = -1
 
 class Selector:
     def __init__(self, facts: Facts, planes: pl.DataFrame) -> None:
-        self._facts, self._origins = facts, raw_values(facts.lines["origin_ps"])
+        self._facts = facts
         core_type, name = at(planes, "core_type", "plane"), pl.col("name")
         role = (
             pl.when(pl.col("plane").is_in(_cut_among_names(facts)))
@@ -90,17 +89,14 @@ class Selector:
         metadata = entry_rows(
             self._facts.event_metadata, "metadata_id", events["plane"], events["metadata_id"]
         )
-        lines = events["line"].to_numpy()
-        roles = self._role_of_line[lines]
+        roles = self._role_of_line[events["line"].to_numpy()]
         if self._role_of_entry is not None:
             by_name = self._role_of_entry[metadata]
             roles = np.where((roles == _NO_ROLE) | (by_name == _ROLES.index("drops")), by_name, roles)
         # An event whose metadata was cut off has no name to be counted by.
         roles[metadata < 0] = _NO_ROLE
-        # An aggregated event has no place in time.
-        for times, rows in ((events["offset_ps"], slice(None)), (self._facts.lines["origin_ps"], lines)):
-            if times.has_nulls():
-                roles[times.is_null().to_numpy()[rows]] = _NO_ROLE
+        starts_ps, is_timed = self._facts.event_starts(events)
+        roles[~is_timed] = _NO_ROLE
         lookup = StatLookup(self._facts.stat_names, stats)
         selected = self.counters.pick(events, stats, metadata, lookup.entries)
         for number, role in enumerate(_ROLES):
@@ -108,24 +104,19 @@ class Selector:
             if role == "host" and is_chosen.any():
                 is_chosen &= _is_launch_or_step(lookup, len(events))
             if is_chosen.any() or not len(events):
-                selected[role] = self._rows(events, metadata, np.flatnonzero(is_chosen), lookup, role)
+                rows = np.flatnonzero(is_chosen)
+                selected[role] = pl.DataFrame(
+                    {
+                        "plane": events["plane"].to_numpy()[rows].astype(np.int32),
+                        "line": events["line"].to_numpy()[rows].astype(np.int32),
+                        "event_index": events["event_index"].to_numpy()[rows],
+                        "metadata": metadata[rows].astype(np.uint32),
+                        "start_ps": starts_ps[rows],
+                        "event_duration_ps": events["duration_ps"].to_numpy()[rows],
+                        **lookup.found(rows, len(events), _STATS_OF_ROLE[role]),
+                    }
+                )
         return selected
-
-    def _rows(
-        self, events: pl.DataFrame, metadata: Integers, rows: Integers, lookup: StatLookup, role: str
-    ) -> pl.DataFrame:
-        lines = events["line"].to_numpy()[rows]
-        return pl.DataFrame(
-            {
-                "plane": events["plane"].to_numpy()[rows].astype(np.int32),
-                "line": lines.astype(np.int32),
-                "event_index": events["event_index"].to_numpy()[rows],
-                "metadata": metadata[rows].astype(np.uint32),
-                "start_ps": self._origins[lines] + raw_values(events["offset_ps"])[rows],
-                "event_duration_ps": events["duration_ps"].to_numpy()[rows],
-                **lookup.found(rows, len(events), _STATS_OF_ROLE[role]),
-            }
-        )
 
 
 def _cut_among_names(facts: Facts) -> list[int]:

@@ -56,7 +56,7 @@ def _describe(facts: Facts, keys: pl.Series, calls: pl.DataFrame, modules: pl.Da
         pl.col("plane", "metadata_id", "name", "display_name").gather(metadata)
     )
     stats = facts.metadata_values(metadata, _STATS)
-    breakdowns = pl.DataFrame(read_memory_breakdowns(stats["memory_access_breakdown"].to_list()))
+    breakdowns = pl.DataFrame(read_memory_breakdowns(stats["memory_access_breakdown"].to_arrow()))
     running = facts.event_metadata["name"].gather((keys % 2**32 - 1).cast(pl.UInt32, strict=False))
     shown = pl.col("display_name")
     return (

@@ -21,7 +21,7 @@ _MOST_REPEATED_TEXT_PER_BYTE = 100
 """More is damage: an operand takes a byte to name, however long its shape, and a module's name none."""
 
 
-def read_instructions(protos: Sequence[bytes]) -> pa.Table:
+def read_instructions(protos: Sequence[bytes | memoryview]) -> pa.Table:
     """A row for each instruction of each computation, in the protos' order. A damaged proto has none."""
     spans, is_damaged = Spans.of(protos), np.zeros(len(protos), np.bool_)
     modules = Rows(HLO_PROTO, spans, spans.parents, is_damaged).child("module", MODULE)
@@ -78,7 +78,7 @@ def read_instructions(protos: Sequence[bytes]) -> pa.Table:
     return table.filter(~is_damaged[module_rows]) if is_damaged.any() else table
 
 
-def damaged_protos(protos: Sequence[bytes], instructions: pa.Table) -> list[int]:
+def damaged_protos(protos: Sequence[bytes | memoryview], instructions: pa.Table) -> list[int]:
     """The positions of those that gave no `instructions`: a whole module has at least one."""
     counts = np.bincount(instructions["proto"].to_numpy(), minlength=len(protos))
     return [int(position) for position in np.flatnonzero(counts == 0)]

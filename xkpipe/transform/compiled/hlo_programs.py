@@ -1,9 +1,10 @@
 """Reads each distinct HLO proto once: at once if its ops are needed, else beside the other work."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import chain, compress
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -13,31 +14,35 @@ from xkpipe.parallel import MapParts
 _PROTO_BYTES_AT_A_TIME = 4 << 20
 
 
+WriteInstructions = Callable[[pa.Table], None]
+"""Takes a part of the `hlo_instructions` table, on any thread. The whole can be larger than the capture."""
+
+
 class _Part(NamedTuple):
-    keys: Sequence[str]
-    instructions: pa.Table
+    new_keys: set[str]
     damaged_keys: set[str]
+    unfused: pa.Table | None
 
 
 class HloPrograms:
-    """`protos` are by content key. Those among `stored_keys` get no table again."""
+    """`protos` are by content key. Those among `stored_keys` are not written again."""
 
     def __init__(
         self,
-        protos: Mapping[str, bytes],
+        protos: Mapping[str, memoryview],
         needed: Collection[str],
         stored_keys: Collection[str],
         map_parts: MapParts,
+        write: WriteInstructions,
     ) -> None:
-        self._protos, self._stored_keys = protos, stored_keys
+        self._protos, self._needed, self._stored_keys, self._write = protos, needed, stored_keys, write
         parts = self._in_parts(key for key in protos if key in needed)
         # The pool is busy with events, which is not worth waiting for with little to read.
-        self._needed: list[_Part] = list((map_parts if len(parts) > 1 else map)(self._read, parts))
-        others = (key for key in protos if key not in needed and key not in stored_keys)
-        self._others: Iterable[_Part] = map_parts(self._read, self._in_parts(others))
-        self.new_keys: set[str] = set()
-        self.damaged_keys: set[str] = set()
-        """Both are known once `new_instructions` has ended."""
+        read: list[_Part] = list((map_parts if len(parts) > 1 else map)(self._read, parts))
+        self.unfused_instructions = pl.DataFrame(pa.concat_tables(p.unfused for p in read)) if read else None
+        """Of the needed protos. None if there are none."""
+        others = self._in_parts(key for key in protos if key not in needed and key not in stored_keys)
+        self._parts = chain([part._replace(unfused=None) for part in read], map_parts(self._read, others))
 
     def _in_parts(self, keys: Iterable[str]) -> list[list[str]]:
         parts: list[list[str]] = []
@@ -53,23 +58,18 @@ class HloPrograms:
     def _read(self, keys: Sequence[str]) -> _Part:
         protos = [self._protos[key] for key in keys]
         rows = read_instructions(protos)
+        rows = rows.append_column("content_key", pa.array(keys, pa.large_string()).take(rows["proto"]))
+        is_new = np.array([key not in self._stored_keys for key in keys])
+        new_rows = rows if is_new.all() else rows.filter(is_new[rows["proto"].to_numpy()])
+        self._write(new_rows.rename_columns({"opcode": "hlo_opcode"}))
+        # A damaged one is not marked as stored, so that each capture that holds it is told so.
         damaged_keys = {keys[position] for position in damaged_protos(protos, rows)}
-        content_keys = pa.array(keys, pa.large_string()).take(rows["proto"])
-        return _Part(keys, rows.append_column("content_key", content_keys), damaged_keys)
+        unfused = rows.filter(rows["fused_into"].is_null()) if keys[0] in self._needed else None
+        return _Part(set(compress(keys, is_new)) - damaged_keys, damaged_keys, unfused)
 
-    def unfused_instructions(self) -> pl.DataFrame | None:
-        """Of the needed protos. None if there are none."""
-        tables = [part.instructions for part in self._needed]
-        unfused = [rows.filter(rows["fused_into"].is_null()) for rows in tables]
-        return pl.DataFrame(pa.concat_tables(unfused)) if unfused else None
-
-    def new_instructions(self) -> Iterator[pa.Table]:
-        """The `hlo_instructions` table, in parts."""
-        for keys, rows, damaged_keys in chain(self._needed, self._others):
-            is_new = pa.array([key not in self._stored_keys for key in keys])
-            # A damaged one is not marked as stored, so that each capture that holds it is told so.
-            self.new_keys |= {key for key in keys if key not in self._stored_keys} - damaged_keys
-            self.damaged_keys |= damaged_keys
-            new_rows = rows.filter(is_new.take(rows["proto"])) if is_new.false_count else rows
-            yield new_rows.rename_columns({"opcode": "hlo_opcode"})
-        self._needed.clear()
+    def finish(self) -> tuple[set[str], set[str]]:
+        """Waits for every proto. Returns the keys of those that were written, and of the damaged ones."""
+        parts = list(self._parts)
+        return {key for part in parts for key in part.new_keys}, {
+            key for part in parts for key in part.damaged_keys
+        }

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from xkpipe.formats.dump import TEXT_STATS
@@ -10,16 +11,31 @@ from xkpipe.transform.facts import Facts, at
 
 HLO_STAT, LLO_STAT = "Hlo Proto", "llo_proto"
 
+_LONGEST_INLINED = 12
 _ENTRY_NAME = r"(?s)^(?<module>.*?)\((?<id>\d+)\)(?:::(?<op_name>.*))?$"
 
 
-def content_key(parts: Iterable[bytes]) -> str:
+def content_key(parts: Iterable[bytes | memoryview]) -> str:
     """Names content that many captures may hold, and that is stored once."""
     digest = hashlib.sha256()
     for part in parts:
         digest.update(len(part).to_bytes(8))
         digest.update(part)
     return digest.hexdigest()[:16]
+
+
+def uncopied(payloads: pl.Series) -> list[memoryview]:
+    """HLO protos can be most of a capture."""
+    array = payloads.to_arrow(compat_level=pl.CompatLevel.newest())
+    _, views, *buffers = array.buffers()
+    # Arrow's layout of a binary view: its length, its first bytes, and unless it is short, where it lies.
+    places = np.frombuffer(views, np.int32).reshape(-1, 4)[array.offset :][: len(array)].tolist()
+    return [
+        memoryview(buffers[buffer])[start : start + length]
+        if length > _LONGEST_INLINED
+        else memoryview(payloads[row])
+        for row, (length, _, buffer, start) in enumerate(places)
+    ]
 
 
 def find_payloads(facts: Facts) -> pl.DataFrame:

@@ -3,14 +3,13 @@
 from collections.abc import Collection, Iterator
 
 import polars as pl
-import pyarrow as pa
 
 from xkpipe.config.settings import Settings
 from xkpipe.formats.dump import TEXT_STATS
 from xkpipe.formats.llo.dump_names import FINAL_BUNDLES
 from xkpipe.parallel import MapParts
 from xkpipe.transform.compiled.contents import COSTS, Contents
-from xkpipe.transform.compiled.hlo_programs import HloPrograms
+from xkpipe.transform.compiled.hlo_programs import HloPrograms, WriteInstructions
 from xkpipe.transform.compiled.pairing import pair_ops
 from xkpipe.transform.compiled.payloads import (
     HLO_STAT,
@@ -18,6 +17,7 @@ from xkpipe.transform.compiled.payloads import (
     compiler_versions,
     content_key,
     find_payloads,
+    uncopied,
 )
 from xkpipe.transform.facts import Facts
 from xkpipe.transform.identity import tpu_kernel, with_identity
@@ -43,12 +43,13 @@ class Programs:
         settings: Settings,
         stored_keys: Collection[str],
         map_parts: MapParts,
+        write: WriteInstructions,
     ) -> None:
         self._facts, self._settings, self._contents = facts, settings, Contents(stored_keys)
         payloads = find_payloads(facts)
         has_schedule = pl.any_horizontal(pl.col(LLO_STAT, TEXT_STATS[FINAL_BUNDLES]).is_not_null())
         scheduled, entries = payloads.filter(has_schedule), payloads.drop_nulls(HLO_STAT)
-        protos = entries[HLO_STAT].to_list()
+        protos = uncopied(entries[HLO_STAT])
         keys = [content_key([proto]) for proto in protos]
         self._programs = entries.with_columns(content_key=pl.Series(keys, dtype=pl.String))
         # Only these have ops that a schedule or a Mosaic kernel belongs to.
@@ -57,23 +58,22 @@ class Programs:
             | pl.col("capture").is_in(scheduled["capture"].implode())
         ).select("capture", "program_id", "content_key")
         self._hlo = HloPrograms(
-            dict(zip(keys, protos, strict=True)), set(needed["content_key"]), stored_keys, map_parts
+            dict(zip(keys, protos, strict=True)), set(needed["content_key"]), stored_keys, map_parts, write
         )
-        if (instructions := self._hlo.unfused_instructions()) is not None:
+        if (instructions := self._hlo.unfused_instructions) is not None:
             instructions = needed.join(instructions, on="content_key", maintain_order="left_right")
         rows = list(pair_ops(scheduled, instructions, self._contents))
         self.ops = self._identified(pl.DataFrame(rows, _COMPILED_OP), planes) if rows else None
         """A row for each op that has a schedule, or is a Pallas call. None if there are none."""
 
-    def tables(self) -> Iterator[tuple[str, pl.DataFrame | pa.Table]]:
+    def tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
         """Waits for the HLO protos that are read beside the other work."""
-        for instructions in self._hlo.new_instructions():
-            yield "hlo_instructions", instructions
+        new_keys, damaged_keys = self._hlo.finish()
         yield (
             "shared_copies",
-            pl.DataFrame({"content_key": sorted(self._hlo.new_keys | self._contents.new_keys)}),
+            pl.DataFrame({"content_key": sorted(new_keys | self._contents.new_keys)}),
         )
-        is_damaged = pl.col("content_key").is_in(list(self._hlo.damaged_keys))
+        is_damaged = pl.col("content_key").is_in(list(damaged_keys))
         note = pl.format("The HLO proto of {} is damaged.", pl.col("module").fill_null("a program"))
         yield "programs", self._programs.drop("op_name").with_columns(note=pl.when(is_damaged).then(note))
         if self.ops is not None:

@@ -3,9 +3,12 @@
 import numpy as np
 import polars as pl
 
+from xkpipe.formats.grouping import grouping_order
 from xkpipe.formats.schemas import STAT_KINDS
+from xkpipe.formats.spans import nullable
 from xkpipe.formats.wire import Integers
 from xkpipe.transform.facts import Facts, at
+from xkpipe.transform.stat_lookup import raw_values
 
 TOTAL_STAT, ID_STAT = "counter_value", "performance_counter_id"
 
@@ -85,20 +88,25 @@ class CounterPicker:
     def _readings(
         self, events: pl.DataFrame, stats: pl.DataFrame, metadata: Integers, entries: Integers
     ) -> pl.DataFrame:
-        """A `track` is an event metadata row and a stat metadata row, packed into one number."""
-        owners = stats["owner"].to_numpy()
-        rows = np.flatnonzero(self._is_sample[entries] & (metadata[owners] >= 0))
-        bits, double = pl.col("integer_bits"), pl.col("double_value")
+        """A `track` is an event metadata row and a stat metadata row, packed into one number.
+
+        A track's readings come in long runs, so that they need no sorting as a whole.
+        """
+        owners, (starts_ps, is_timed) = stats["owner"].to_numpy(), self._facts.event_starts(events)
+        rows = np.flatnonzero(self._is_sample[entries] & ((metadata >= 0) & is_timed)[owners])
+        rows = rows[grouping_order(metadata[owners[rows]])]
+        owners, kinds = owners[rows], stats["value_kind"].to_numpy()[rows]
+        bits, doubles = (raw_values(stats[name])[rows] for name in ("integer_bits", "double_value"))
         # All ones marks an uninitialised counter. A signed -1 has the same bits, and means the same.
-        value = pl.coalesce(pl.when(bits != -1, pl.col("value_kind") != STAT_KINDS["ref"]).then(bits), double)
-        time = at(self._facts.lines, "origin_ps", "line") + pl.col("offset_ps")
+        is_integer = ((kinds == STAT_KINDS["uint64"]) | (kinds == STAT_KINDS["int64"])) & (bits != -1)
+        is_double = (kinds == STAT_KINDS["double"]) & np.isfinite(doubles)
         return pl.DataFrame(
             {
-                "track": metadata[owners[rows]] << 32 | entries[rows],
-                "time_ps": events.select(time).to_series().gather(owners[rows]),
-                "value": stats.select(pl.when(value.is_finite()).then(value)).to_series().gather(rows),
+                "track": metadata[owners] << 32 | entries[rows],
+                "time_ps": starts_ps[owners],
+                "value": pl.Series(nullable(np.where(is_integer, bits, doubles), is_integer | is_double)),
             }
-        ).drop_nulls("time_ps")
+        )
 
     def _totals(
         self, events: pl.DataFrame, stats: pl.DataFrame, metadata: Integers, entries: Integers

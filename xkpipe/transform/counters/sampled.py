@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from xkpipe.config.settings import CounterSettings
@@ -12,6 +11,7 @@ from xkpipe.parallel import MapParts
 from xkpipe.transform.counters import samples as steps
 from xkpipe.transform.counters.attribution import divide_samples
 from xkpipe.transform.counters.power import is_chosen_meter
+from xkpipe.transform.counters.series import SeriesReadings
 from xkpipe.transform.facts import at
 from xkpipe.transform.timeline import build_timeline, exposures
 
@@ -39,10 +39,9 @@ class _Part(NamedTuple):
 
 
 def attribute_readings(
-    readings: pl.DataFrame, series: pl.DataFrame, work: Work, settings: CounterSettings, map_parts: MapParts
+    source: SeriesReadings, series: pl.DataFrame, work: Work, settings: CounterSettings, map_parts: MapParts
 ) -> Generator[tuple[str, pl.DataFrame], None, tuple[pl.DataFrame, pl.DataFrame]]:
     """Yields the tables of samples and calls. Returns the series with totals, and the kernels' counts."""
-    source = _Readings(readings, series)
     series, clock = _with_clock(source, series, work.losses, settings)
     series = series.with_columns(is_attributed=(pl.col("kind") != "gauge") | is_chosen_meter(settings))
     timeline = build_timeline(work.calls, work.ops, series.filter("is_attributed")["plane"])
@@ -70,7 +69,7 @@ def attribute_readings(
 
 
 def _with_clock(
-    source: "_Readings", series: pl.DataFrame, losses: pl.DataFrame, settings: CounterSettings
+    source: SeriesReadings, series: pl.DataFrame, losses: pl.DataFrame, settings: CounterSettings
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A first look at each stream's cycle counters and longest series, for its period and its clock."""
     is_lead = pl.col("is_clock") | (pl.col("samples").rank("ordinal", descending=True).over("stream") == 1)
@@ -98,28 +97,6 @@ def _attributed(
         ),
         by_series=_series_totals(samples, usable, pieces, is_resolved),
     )
-
-
-class _Readings:
-    """Hands out the readings of some series, sorted."""
-
-    def __init__(self, readings: pl.DataFrame, series: pl.DataFrame) -> None:
-        numbers = readings["series"].to_numpy()
-        # numpy sorts 16-bit keys in linear time.
-        keys = numbers.astype(np.uint16) if len(series) <= 2**16 else numbers
-        self._readings, self._order = readings, np.argsort(keys, kind="stable").astype(np.uint32)
-        self._ends = series["samples"].cum_sum().to_list()
-
-    def of(self, numbers: list[int]) -> pl.DataFrame:
-        rows = [
-            self._order[self._ends[number - 1] if number else 0 : self._ends[number]] for number in numbers
-        ]
-        chosen = self._readings[np.concatenate(rows)]
-        is_backwards = (pl.col("time_ps") < pl.col("time_ps").shift()) & (
-            pl.col("series") == pl.col("series").shift()
-        )
-        is_unsorted = chosen.select(is_backwards.any()).item()
-        return chosen.sort("series", "time_ps", maintain_order=True) if is_unsorted else chosen
 
 
 def _series_groups(series: pl.DataFrame, timeline: pl.DataFrame) -> Iterator[list[int]]:

@@ -3,9 +3,11 @@
 A series is one counter or gauge on one plane. A stream is the series of one component, sampled together.
 """
 
+import numpy as np
 import polars as pl
 
 from xkpipe.config.settings import CounterSettings
+from xkpipe.formats.spans import running_total
 from xkpipe.hardware.counters import COUNTS_WHILE_IDLE, CYCLE_PARTITIONS, sampleable
 from xkpipe.transform.counters.clocks import assumed_clock
 from xkpipe.transform.facts import Facts, at
@@ -15,10 +17,35 @@ _IDENTITY = ["plane", "kind", "component", "counter", "unit"]
 _UNRULY = r"BRAKE|^WATCHED_|^VPU_VREG_|_32BYTES$"
 
 
+class SeriesReadings:
+    """Hands out the readings of some series, sorted. `tracks` gives each track's series, in order."""
+
+    def __init__(self, readings: pl.DataFrame, tracks: pl.DataFrame) -> None:
+        runs = readings["track"].rle().struct.unnest()
+        self._readings = readings.select("time_ps", "value")
+        self._runs = runs.select(
+            series=tracks["series"].gather(tracks["track"].search_sorted(runs["value"])),
+            track="value",
+            length=pl.col("len").cast(pl.Int64),
+            start=(pl.col("len").cum_sum() - pl.col("len")).cast(pl.Int64),
+        ).sort("series", "track", "start")
+
+    def of(self, numbers: list[int]) -> pl.DataFrame:
+        runs = self._runs.filter(pl.col("series").is_in(numbers))
+        starts, lengths = runs["start"].to_numpy(), runs["length"].to_numpy()
+        totals = running_total(lengths)
+        rows = np.arange(totals[-1]) + np.repeat(starts - totals[:-1], lengths)
+        series = np.repeat(runs["series"].to_numpy(), lengths)
+        chosen: pl.DataFrame = self._readings[rows].with_columns(series=series)
+        times = chosen["time_ps"].to_numpy()
+        is_unsorted = ((times[1:] < times[:-1]) & (series[1:] == series[:-1])).any()
+        return chosen.sort("series", "time_ps", maintain_order=True) if is_unsorted else chosen
+
+
 def find_series(
     readings: pl.DataFrame, facts: Facts, stats: pl.DataFrame, planes: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Returns the series, and the readings with their `series`, which is a row of them."""
+) -> tuple[pl.DataFrame, SeriesReadings]:
+    """Returns the series, and their readings. A `series` is a row of the former."""
     value = pl.col("value")
     tracks = (
         readings.group_by("track")
@@ -42,8 +69,7 @@ def find_series(
             stream=pl.struct("plane", "kind", "component").rank("dense").cast(pl.Int64),
         )
     )
-    numbers = tracks["series"].gather(tracks["track"].search_sorted(readings["track"]))
-    return series, readings.select("time_ps", "value", series=numbers)
+    return series, SeriesReadings(readings, tracks)
 
 
 def with_reading_rules(
