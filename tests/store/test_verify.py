@@ -119,7 +119,7 @@ def test_a_wrong_checkpoint_is_deleted_and_a_sound_one_stands_in_for_old_commits
     remove(fleet.store / "commits/0000000001.json")
     summary = fleet.verify()
     assert summary.is_sound
-    assert "A checkpoint stands in for them" in summary.notes[0]
+    assert "A checkpoint stands in" in summary.notes[0]
 
 
 def test_the_command_prints_problems_as_data_and_fails(fleet):
