@@ -265,3 +265,9 @@ def test_ranks_that_share_a_host_name_and_device_numbers_all_count(fleet, runs):
     fleet.ingest(runs)
     assert ask(fleet, "SELECT calls, self_us FROM kernel_runs") == [(2, 30)]
     assert ask(fleet, "SELECT device, count(*) FROM devices GROUP BY 1") == [("TPU:0", 2)]
+
+
+def test_a_mistyped_path_makes_no_store(fleet, runs):
+    (problem,) = fleet.ingest(runs / "typo").problems
+    assert "no such file or folder" in problem
+    assert not fleet.store.exists()

@@ -88,3 +88,13 @@ def test_label_refuses_what_is_likely_a_slip(fleet, runs, arguments, words):
     with pytest.raises(XkpipeError, match=words):
         fleet.label(**arguments)
     assert ask(fleet, LABELS) == []
+
+
+def test_a_flag_is_one_label_however_it_is_given(fleet, runs):
+    timed(10).save(runs / "given")
+    timed(20).save(runs / "configured")
+    (runs / "configured" / "xkpipe.toml").write_text("labels.tuned = true")
+    fleet.ingest(runs / "given", labels={"tuned": True})
+    fleet.ingest(runs / "configured")
+    rows = fleet.sql("SELECT job, value FROM labels ORDER BY job", labels={"tuned": True}).rows()
+    assert rows == [("configured", "true"), ("given", "true")]

@@ -23,6 +23,11 @@ def joined(*remarks: object) -> str | None:
     return "; ".join(str(remark) for remark in remarks if remark) or None
 
 
+def label_text(value: object) -> str:
+    """A label's value, spelled as in `xkpipe.toml` whichever way it was given."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n")
 

@@ -15,7 +15,7 @@ from xkpipe.ingest.discovery import Candidate, discover
 from xkpipe.ingest.planning import Needs, split_unchanged, whole_places
 from xkpipe.ingest.writing import writing
 from xkpipe.store.entries import Entry
-from xkpipe.store.log import create_store, reading_from
+from xkpipe.store.log import create_store, is_store, reading_from
 from xkpipe.store.storage import Storage
 
 if TYPE_CHECKING:
@@ -73,6 +73,10 @@ def ingest(
     """Each library is imported just before its first use, so that the first file is worked on meanwhile."""
     found, reader = discover(paths, given), _Reader(reads_ahead=execution.engine == "local")
     with reading_from(storage):
+        if not found.candidates and not is_store(storage):  # A mistyped path makes no store.
+            from xkpipe.ingest.summary import nothing_found
+
+            return nothing_found(found.errors, found.notes)
         snapshot = create_store(storage)
         if not snapshot.commit:  # Else only the catalog tells which files are new.
             reader.start_on(found.candidates)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xkpipe.display.quantities import counted
 from xkpipe.formats import Format
@@ -31,6 +31,10 @@ class IngestSummary:
     @property
     def is_complete(self) -> bool:
         return not self.problems
+
+
+def nothing_found(errors: Sequence[str], notes: Sequence[str]) -> IngestSummary:
+    return replace(summarize(Catalog(), (), (), (), errors), notes=tuple(notes))
 
 
 def summarize(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple, TypedDict
 
+from xkpipe.display.text import label_text
 from xkpipe.errors import UsageError
 from xkpipe.hardware.generations import find_generation
 
@@ -34,7 +35,7 @@ class Filters(TypedDict, total=False):
 
     job: Names
     run: Names
-    labels: Mapping[str, str | Iterable[str]] | None
+    labels: Mapping[str, object] | None
     generation: Names
     since: Moment
     """A date, a time (UTC unless it says otherwise), or an age such as `7d`."""
@@ -104,9 +105,9 @@ def describe_filters(filters: Filters) -> str:
     return ", ".join(name + " or ".join(_listed(value)) for name, value in given.items() if value is not None)
 
 
-def _listed(names: str | Iterable[str]) -> list[str]:
-    is_several = isinstance(names, Iterable) and not isinstance(names, str)
-    return [str(name) for name in (names if is_several else [names])]
+def _listed(names: object) -> list[str]:
+    several = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return [label_text(name) for name in several]
 
 
 def _moment(value: str | date | datetime, time_of_day: time) -> datetime:

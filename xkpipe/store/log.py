@@ -135,16 +135,21 @@ def create_store(storage: Storage) -> Snapshot:
     return open_store(storage)
 
 
-def _has_lost_its_log(storage: Storage) -> bool:
-    def is_store() -> bool:
-        with suppress(StoreError):
-            storage.check_is_store()
-            return True
-        return False
+def is_store(storage: Storage) -> bool:
+    with suppress(StoreError):
+        storage.check_is_store()
+        return True
+    return False
 
+
+def _has_lost_its_log(storage: Storage) -> bool:
     with suppress(OSError):  # There is no folder yet, or preparing will say what is wrong.
         # Asked again, as another ingest may have made the store meanwhile.
-        return not is_store() and any(map(DATA_FILE_NAME.fullmatch, storage.inventory())) and not is_store()
+        return (
+            not is_store(storage)
+            and any(map(DATA_FILE_NAME.fullmatch, storage.inventory()))
+            and not is_store(storage)
+        )
     return False
 
 
