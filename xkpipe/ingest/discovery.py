@@ -62,6 +62,7 @@ class Discovery:
     errors: list[str] = field(default_factory=list)
     """About paths and configuration files, which get no row in the store."""
     notes: list[str] = field(default_factory=list)
+    any_path_exists: bool = False
 
 
 def discover(paths: Iterable[str | os.PathLike[str]], given: Config) -> Discovery:
@@ -71,7 +72,9 @@ def discover(paths: Iterable[str | os.PathLike[str]], given: Config) -> Discover
     config, last_in_folder = given, None
     for path, root in [(path, normalized(path)) for path in paths]:
         inputs = places.at(root)
-        for location in _files(inputs, str(path), root, found.errors):
+        locations = _files(inputs, str(path), root, found.errors)
+        found.any_path_exists |= locations is not None
+        for location in locations or ():
             if location in seen:
                 continue
             seen.add(location)
@@ -102,13 +105,13 @@ def discover(paths: Iterable[str | os.PathLike[str]], given: Config) -> Discover
     return found
 
 
-def _files(inputs: Inputs, given: str, root: str, errors: list[str]) -> list[str]:
+def _files(inputs: Inputs, given: str, root: str, errors: list[str]) -> list[str] | None:
     error_count = len(errors)
     try:
         files = inputs.find(root, errors)
     except StoreError as error:  # Its client is not installed.
         errors.append(f"{given}: {error}")
-        return []
+        return None
     if files is None:
         hint = "; xkpipe expands no patterns, so name the folder" if "*" in given else ""
         errors.append(f"{given}: no such file or folder. Check the path{hint}.")
@@ -118,7 +121,7 @@ def _files(inputs: Inputs, given: str, root: str, errors: list[str]) -> list[str
             "*.xplane.riegeli and *.trace.json, gzipped or not, and for a dump's *-final_bundles.txt; "
             "name any other file itself."
         )
-    return files or []
+    return files
 
 
 def _job_from_path(folder: str, root: str) -> str:

@@ -73,7 +73,7 @@ def ingest(
     """Each library is imported just before its first use, so that the first file is worked on meanwhile."""
     found, reader = discover(paths, given), _Reader(reads_ahead=execution.engine == "local")
     with reading_from(storage):
-        if not found.candidates and not is_store(storage):  # A mistyped path makes no store.
+        if not found.any_path_exists and not is_store(storage):  # A mistyped path makes no store.
             from xkpipe.ingest.summary import nothing_found
 
             return nothing_found(found.errors, found.notes)
