@@ -1,6 +1,7 @@
 """Compiled code gives what its Python gives, from the cache or not, and stays inside its arrays."""
 
 import os
+import runpy
 import subprocess
 import sys
 
@@ -67,3 +68,14 @@ def test_the_cache_spares_numba_until_it_is_damaged_or_the_source_changes(tmp_pa
     code.write_bytes(code.read_bytes()[:-1])
     assert [run(1), run(1), run(2)] == ["1 True\n", "1 False\n", "2 True\n"]
     assert run(2, cache=code / "no folder") == "2 True\n"
+
+
+def test_a_file_that_is_upgraded_under_a_running_process_gets_its_own_code(tmp_path, monkeypatch):
+    def install(step):
+        source = f"from xkpipe.jit import compiled\n@compiled\ndef after(n) -> int:\n    return n + {step}\n"
+        (tmp_path / "program.py").write_text(source)
+        return runpy.run_path(str(tmp_path / "program.py"))["after"]
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    old, new = install(1), install(2)
+    assert (old(0), new(0)) == (1, 2)

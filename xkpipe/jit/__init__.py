@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from xkpipe.jit.calling import Kinds, kinds_of
@@ -22,8 +23,10 @@ def compiled(function: Function) -> Function:
     The function takes arrays and integers by position, and returns nothing, an integer or a tuple of
     integers. It uses the constants and `inlined` helpers of its own file only: the cache follows that file.
     """
-    if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":  # The fuzzers measure coverage so.
         return function
+    # Read now: after an upgrade, the file would name this process's old code as the new.
+    source = Path(function.__code__.co_filename).read_bytes()
     versions: dict[Kinds, Callable[..., object]] = {}
 
     @wraps(function)
@@ -34,7 +37,7 @@ def compiled(function: Function) -> Function:
                 from xkpipe.jit.loading import load
 
                 if kinds not in versions:
-                    versions[kinds] = load(function, kinds)
+                    versions[kinds] = load(function, source, kinds)
         return versions[kinds](*arguments)
 
     return cast(Function, call)

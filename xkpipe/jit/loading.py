@@ -19,8 +19,7 @@ _linked: list[object] = []
 """The engines that own the code in use."""
 
 
-def load(function: Callable[..., Any], kinds: Kinds) -> Callable[..., object]:
-    source = Path(function.__code__.co_filename).read_bytes()
+def load(function: Callable[..., Any], source: bytes, kinds: Kinds) -> Callable[..., object]:
     key = hashlib.sha256(_circumstances() + source + repr(kinds).encode()).hexdigest()[:16]
     symbol = f"{function.__name__.strip('_')}_{key}"
     path = cache_folder() / "code" / symbol
