@@ -7,6 +7,8 @@ from xkpipe.analysis.changes.traits import Traits
 from xkpipe.display.quantities import duration
 from xkpipe.display.text import joined
 
+UNREAD_MOSAIC = "its Mosaic text is unread on a side, so its buffers and tiling may have changed"
+
 _LEAST_STALL_PART = 1 / 3
 _MOST_CODE_CHANGES = 4
 
@@ -25,12 +27,13 @@ def cause_of(
 
 
 def doubt_of_schedules(before: Traits, after: Traits, measure: str) -> str | None:
-    """Why a longer schedule need not be a slower kernel."""
+    """Why the schedules' lengths need not tell which kernel is slower."""
     retiled = _retiled(before, after)
     if before.kernel["generation"] != after.kernel["generation"]:
         return "the generations differ, or one is unknown, and so may their clocks"
-    if before.kernel["kernel"] != after.kernel["kernel"] and not (before.tiling and after.tiling):
-        return "it was retuned, and without its Mosaic text its buffers are unknown"
+    # A schedule without its HLO may be a Pallas call's.
+    if any(side.kernel["is_pallas"] is not False and not side.tiling for side in (before, after)):
+        return UNREAD_MOSAIC
     if any(name.startswith("buffers") for name in retiled):
         return "buffers change how long it waits, which a schedule does not show"
     if retiled and measure == "bundle_count":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from xkpipe.analysis.changes.causes import cause_of, declaration_note, doubt_of_schedules
+from xkpipe.analysis.changes.causes import UNREAD_MOSAIC, cause_of, declaration_note, doubt_of_schedules
 from xkpipe.analysis.changes.measures import by_schedule, by_time
 from xkpipe.analysis.changes.pairing import Pair, pair_kernels
 from xkpipe.analysis.changes.sides import Side
@@ -126,7 +126,9 @@ def _judged(rows: pl.DataFrame, min_effect: float) -> pl.DataFrame:
     is_significant &= (pl.col("after") - pl.col("before")).abs() >= LEAST_STEP_US
     is_small = (change.abs() < min_effect) | (change == 0)
     verdict = (
-        pl.when(is_small, "has_other_mean")
+        pl.when(change.is_not_null(), pl.col("measure") != "p50_us", pl.col("p_value").is_null())
+        .then(pl.lit("inconclusive"))
+        .when(is_small, "has_other_mean")
         .then(pl.lit("inconclusive"))
         .when(is_small, is_significant, change.abs() >= min_effect / 3)
         .then(pl.lit("minor"))
@@ -163,6 +165,12 @@ def _notes(before: Side, after: Side, rows: pl.DataFrame, is_timed: bool, is_acr
         yield (
             "One run a side cannot show the noise between runs: such an interval covers only the scatter of "
             "calls, and a single call has none. Give each side three runs or more."
+        )
+    if count := compared["note"].str.contains(UNREAD_MOSAIC, literal=True).sum():
+        yield (
+            f"No verdict without its Mosaic text: {counted(int(count), 'kernel')}. Reading that takes the "
+            "call's HLO or Mosaic dump, and jaxlib: install the `jax` extra, and for a store run "
+            "`xkpipe rebuild`."
         )
     if count := len(_suspects(rows)):
         yield f"Slower, but inconclusive: {counted(count, 'kernel')}. `--fail-on suspected` counts those."
