@@ -17,12 +17,12 @@ from xkpipe.errors import StoreError, UsageError
 from xkpipe.hardware.generations import find_generation
 from xkpipe.ingest.pipeline import Execution, ingest
 from xkpipe.ingest.planning import Needs
-from xkpipe.sql.filters import Filters, describe_filters, to_condition
+from xkpipe.sql.filters import Filters, Names, describe_filters, to_condition
 from xkpipe.sql.selection import Selection
 from xkpipe.sql.sources import Source, parquet_source
 from xkpipe.store.locations import storage_at
 from xkpipe.store.log import open_store
-from xkpipe.transform.changes.significance import check_min_effect
+from xkpipe.transform.changes.significance import DEFAULT_MIN_SHARE, check_minimum
 
 SideLike = str | os.PathLike[str] | Filters
 
@@ -36,9 +36,15 @@ def compare_sides(
     open_source: Callable[[], Source],
     filters: Filters,
     min_effect: float,
+    min_share: float | None,
+    kernel: Names,
 ) -> Comparison:
     """`filters` narrow both sides. The store is opened only if a side is no path."""
-    check_min_effect(min_effect)
+    names = [storable(name) for name in ([kernel] if isinstance(kernel, str) else kernel or ())]
+    if min_share is None:
+        min_share = 0 if names else DEFAULT_MIN_SHARE
+    check_minimum("effect", min_effect)
+    check_minimum("share", min_share)
     stored, shared = cache(open_source), to_condition(filters)
     stored_runs = cache(lambda: _jobs_of_runs(stored()))
     problems: list[str] = []
@@ -58,7 +64,8 @@ def compare_sides(
                 Selection(stored(), shared & to_condition(chosen)),
             )
 
-        return replace(compare(read(sides[0]), read(sides[1]), min_effect), problems=tuple(problems))
+        comparison = compare(read(sides[0]), read(sides[1]), min_effect, min_share, names)
+        return replace(comparison, problems=tuple(problems))
 
 
 def _stored_apart(path: str, folder: str) -> tuple[Source, tuple[str, ...]]:

@@ -181,12 +181,22 @@ class Fleet:
             return show(views, [storable(name) for name in (kernel, other) if name is not None], part)
 
     def compare(
-        self, before: "SideLike", after: "SideLike", *, min_effect: float = 0.03, **filters: Unpack[Filters]
+        self,
+        before: "SideLike",
+        after: "SideLike",
+        *,
+        kernel: str | Iterable[str] | None = None,
+        min_effect: float = 0.03,
+        min_share: float | None = None,
+        **filters: Unpack[Filters],
     ) -> "Comparison":
-        """Each kernel's change per call. A side is a path, a text as the command takes, or filters."""
+        """Each kernel's change per call. A side is a path, a text as the command takes, or filters.
+
+        Changes under `min_share` of the time compared are negligible: 0.001, or 0 if `kernel` names some.
+        """
         from xkpipe.comparing import compare_sides
 
-        return compare_sides((before, after), self._source, filters, min_effect)
+        return compare_sides((before, after), self._source, filters, min_effect, min_share, kernel)
 
     def regressions(
         self, *, by: str | Iterable[str] = (), min_effect: float = 0.03, **filters: Unpack[Filters]

@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import pytest
 
@@ -29,6 +29,7 @@ JOBS = {
     "resized": {"work": [(pallas("matmul", 1020), 100)]},
     "retuned": {"work": [(pallas("matmul_256"), 80), (pallas("softmax"), 5)]},
     "tail": {"work": [(MATMUL, 100), (MATMUL, 100), (MATMUL, 400), (FUSION, 10)]},
+    "waiting tail": {"work": [(MATMUL, 100, 20), (MATMUL, 100, 20), (MATMUL, 130, 50), (FUSION, 10)]},
     "newer": {"work": [(MATMUL, 50, 10)], "generation": "v7x"},
 }
 
@@ -58,7 +59,17 @@ def rows(comparison, *columns):
 @pytest.mark.parametrize("job", ["half the calls", "fewer chips", "renumbered"])
 def test_less_of_the_same_is_no_change(stored, job):
     expected = ("matched", "unchanged", pytest.approx(0, abs=1e-6))
-    assert rows(stored.compare("base", job), "status", "verdict", "change") == [expected] * 2
+    comparison = stored.compare("base", job)
+    assert rows(comparison, "status", "verdict", "change") == [expected] * 2
+    assert comparison.total.change == pytest.approx(0, abs=1e-6)
+
+
+def test_the_total_is_at_the_second_sides_calls(stored):
+    # 12 calls of 100 and 10 µs, then 6 of 130 and 10 µs.
+    assert astuple(stored.compare("base", "slower").total) == pytest.approx((2, 660, 840, 1320, 840, 0, 0))
+    assert astuple(stored.compare("base", "retuned").total) == pytest.approx(
+        (1, 1200, 960, 1320, 1020, 120, 60)
+    )
 
 
 def test_slower_with_half_the_calls_is_slower_and_says_why(stored):
@@ -66,7 +77,7 @@ def test_slower_with_half_the_calls_is_slower_and_says_why(stored):
     assert (matmul["verdict"], matmul["change"]) == ("regressed", pytest.approx(0.3))
     assert 0.28 < matmul["change_low"] < 0.3 < matmul["change_high"] < 0.32
     assert matmul["cause"] == (
-        "sync wait +30.00 µs a call, of +30.00 µs in all "
+        "sync wait +30.00 µs a call, of +30.00 µs in the mean "
         "(20% → 38% of its time, by sync events); JAX 0.9.1 → 0.10.2"
     )
 
@@ -123,8 +134,18 @@ def test_a_tuning_that_arrives_within_a_side_is_compared(stored):
 
 def test_a_longer_tail_is_not_called_unchanged(stored):
     comparison = stored.compare("base", "tail")
-    assert comparison.rows.select("verdict", "note").row(0) == ("inconclusive", "its mean changed by +100.0%")
+    assert comparison.rows.select("verdict", "note").row(0) == (
+        "inconclusive",
+        "unlike its median, its mean went from 100.00 µs to 200.00 µs a call: +3.60 ms over B's 36 calls",
+    )
     assert (comparison.has_regression, comparison.has_suspect) == (False, True)
+
+
+def test_a_stall_accounts_for_the_mean_where_the_median_holds(stored):
+    matmul = stored.compare("base", "waiting tail").rows.row(0, named=True)
+    assert matmul["change"] == pytest.approx(0, abs=0.003)
+    assert "its mean went from 100.00 µs to 110.00 µs a call: +360.00 µs over" in matmul["note"]
+    assert matmul["cause"].startswith("sync wait +10.00 µs a call, of +10.00 µs in the mean")
 
 
 def test_the_demos_matmul_gains_from_its_waits(stored):
@@ -152,6 +173,7 @@ def test_paths_need_no_store_and_gate_a_job(tmp_path):
     before, after = (nightly(0, [(MATMUL, us)]).save(tmp_path / f"{us}") for us in (100, 130))
     output, messages = xkpipe("compare", before, "130", "--fail-on", "regression", cwd=tmp_path, expect=3)
     assert "+30.0%" in output
+    assert "600.00 µs → 780.00 µs, +30.0%" in output
     assert "One run a side cannot show the noise between runs" in messages
     assert sorted(path.name for path in tmp_path.iterdir()) == ["100", "130"]
     after.write_bytes(b"")
@@ -161,12 +183,25 @@ def test_paths_need_no_store_and_gate_a_job(tmp_path):
 
 def test_the_real_vllm_runs(real_fleet):
     runs = real_fleet.sql("SELECT run FROM runs ORDER BY run", job="vllm-pallas")["run"]
-    output, messages = xkpipe("compare", *runs, "--store", real_fleet.store, "--format", "json")
+    arguments = "--store", real_fleet.store, "--format", "json", "--fail-on", "regression"
+    output, messages = xkpipe("compare", *runs, *arguments)
     changes = {row["kernel"]: row["change"] for row in json.loads(output) if row["is_pallas"]}
     assert changes.pop("quantized_matmul_kernel_512_5120_2560") == pytest.approx(-0.030, abs=0.0005)
     assert "RPA-bq_32-bkvp_32-p_128-" in changes
     assert list(changes.values()) == [pytest.approx(0, abs=0.003)] * 4
     assert "One run a side cannot show the noise between runs" in messages
+    assert "at B's numbers of calls: 128.10 ms → 127.55 ms, -0.4%" in messages
+    assert "A 131.44 ms, B 127.56 ms. Of that, not compared: A 3.36 ms" in messages
+    assert "The heaviest slowdowns: reshape +34.9%" in messages
+    by_id = {row["kernel_id"][:8]: row for row in json.loads(output)}
+    copy, two_calls = by_id["4b1e2c6c"], by_id["0e35b621"]
+    assert "from 2.63 ns to 1.95 µs a call: +503.63 µs over B's 258 calls" in copy["note"]
+    assert copy["cause"].startswith("copy wait +1.95 µs a call, of +1.95 µs in the mean")
+    assert (two_calls["calls_after"], two_calls["change_low"], two_calls["verdict"]) == (
+        2,
+        None,
+        "negligible",
+    )
 
 
 def test_a_real_capture_cut_to_half_its_time_is_no_change(fleet, tmp_path):

@@ -84,6 +84,25 @@ def test_intervals_hold_the_true_change_nineteen_times_in_twenty(before, after):
     assert 0.935 <= np.mean([estimate.low <= 0.1 <= estimate.high for estimate in estimates]) <= 0.985
 
 
+def lone_run(durations):
+    return Timings([np.median(durations)], len(durations), (min(durations), max(durations)))
+
+
+@pytest.mark.parametrize("calls", [3, 4, 5, 6])
+def test_intervals_from_few_calls_hold_the_true_change(calls):
+    draws = np.random.default_rng(3).lognormal(0, 0.02, (2000, 2, calls))
+    estimates = estimate_changes([(lone_run(100 * one), lone_run(110 * other)) for one, other in draws])
+    assert np.mean([estimate.low <= 0.1 <= estimate.high for estimate in estimates]) >= 0.95
+
+
+def test_two_calls_give_no_interval_and_a_tick_gives_a_wide_one():
+    two, ticks = estimate_changes(
+        [(lone_run([100, 100]), lone_run([130] * 9)), (lone_run([0.0024] * 9), lone_run([0.0036] * 9))]
+    )
+    assert two == (pytest.approx(0.3), None, None, None, None)
+    assert ticks.low < 0.2 < 0.9 < ticks.high
+
+
 @pytest.mark.parametrize(("before", "after"), [(2, 2), (3, 1), (5, 1), (3, 3)])
 def test_few_runs_find_one_slow_kernel_among_many(before, after):
     def flagged(seed, noises, slowdown):

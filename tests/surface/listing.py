@@ -12,6 +12,7 @@ import xkpipe
 from tests.support.captures import timed
 from xkpipe.analysis.changes.compare import Comparison
 from xkpipe.analysis.changes.regressions import Regressions
+from xkpipe.analysis.changes.totals import Total
 from xkpipe.analysis.show import Listing
 from xkpipe.cli.main import app
 from xkpipe.ingest.rebuild import RebuildSummary
@@ -32,6 +33,7 @@ RESULTS = [
     RebuildSummary,
     Regressions,
     Report,
+    Total,
     VerifySummary,
 ]
 

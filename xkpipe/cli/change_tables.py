@@ -5,8 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from xkpipe.analysis.changes.causes import signed_duration
+from xkpipe.analysis.changes.totals import Total
 from xkpipe.cli.table import print_table
-from xkpipe.display.quantities import duration, signed_percent
+from xkpipe.display.quantities import counted, duration, signed_percent
 from xkpipe.display.text import one_line
 
 Row = dict[str, Any]
@@ -18,7 +20,7 @@ _HEADINGS = {
     "added": "Added",
     "removed": "Removed",
 }
-_FIGURES = ("A", "B", "change", "95% interval", "before", "after", "time lost")
+_FIGURES = ("A", "B", "change", "95% interval", "before", "after", "time lost", "time added")
 
 
 def print_comparison(rows: pl.DataFrame, limit: int | None) -> None:
@@ -36,14 +38,31 @@ def print_comparison(rows: pl.DataFrame, limit: int | None) -> None:
                     "A": _level(row["before"], row["measure"]),
                     "B": _level(row["after"], row["measure"]),
                     **_change(row),
+                    "time added": None if row["extra_us"] is None else signed_duration(row["extra_us"]),
                     "verdict": row["verdict"],
                 }
                 for row in shown
             ],
-            [{"cause": row["cause"], "note": row["note"]} for row in shown],
+            [{"note": row["note"], "cause": row["cause"]} for row in shown],
         )
         if len(listed) > len(shown):
             print(f"... and {len(listed) - len(shown):,} more. --limit 0 shows all.")
+
+
+def total_lines(total: Total) -> list[str]:
+    """The recorded sums get no percentage, since they grow with the length of a capture."""
+    return [
+        f"Total of the {counted(total.kernels, 'kernel')} timed on both sides, at B's numbers of calls: "
+        f"{duration(total.before_us)} → {duration(total.after_us)}, {signed_percent(total.change)}.",
+        f"As recorded, each at its own calls: A {duration(total.recorded_before_us)}, "
+        f"B {duration(total.recorded_after_us)}."
+        + (
+            f" Of that, not compared: A {duration(total.uncompared_before_us)}, "
+            f"B {duration(total.uncompared_after_us)}."
+            if total.uncompared_before_us or total.uncompared_after_us
+            else ""
+        ),
+    ]
 
 
 def print_regressions(rows: pl.DataFrame) -> None:
@@ -111,7 +130,7 @@ def _print_lines(lines: list[Row], remarks: list[Row]) -> None:
         headers,
         [[one_line(line[name] or "") for name in headers] for line in lines],
         [name in _FIGURES for name in headers],
-        spare=("id prefix", "A", "before", "B", "after"),
+        spare=("id prefix", "A", "before", "B", "after", "time added"),
         remarks=[
             [one_line(f"{name}: {text}") for name, text in remark.items() if text] for remark in remarks
         ],

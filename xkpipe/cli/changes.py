@@ -38,7 +38,18 @@ def _fraction(text: str) -> float:
 def compare(
     before: Annotated[str, typer.Argument(metavar="A", help=f"The baseline. {_SIDE}")],
     after: Annotated[str, typer.Argument(metavar="B", help="What is set against it, in any of those forms.")],
+    kernel: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this kernel, id or family, however light. Repeatable."),
+    ] = None,
     min_effect: MinEffect = "3%",
+    min_share: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE",
+            help="Changes under this share of the time compared are negligible: 0.1%, or 0 with --kernel.",
+        ),
+    ] = None,
     fail_on: Annotated[
         Gate | None, typer.Option(help="Exit with 3 if a kernel regressed; or even looks slower.")
     ] = None,
@@ -55,15 +66,23 @@ def compare(
 
     Example: xkpipe compare commit=4f2a1c commit=9be07d --fail-on regression
     """
-    from xkpipe.cli.change_tables import print_comparison
+    from xkpipe.cli.change_tables import print_comparison, total_lines
     from xkpipe.cli.output import print_rows
     from xkpipe.fleet import Fleet
 
-    comparison = Fleet(store).compare(before, after, min_effect=_fraction(min_effect), **filters)
+    share = None if min_share is None else _fraction(min_share)
+    comparison = Fleet(store).compare(
+        before, after, kernel=kernel, min_effect=_fraction(min_effect), min_share=share, **filters
+    )
+    totals = total_lines(comparison.total) if comparison.total else []
     if output_format == Format.TABLE:
         print_comparison(comparison.rows, limit or None)
+        if totals:
+            print("", *totals, sep="\n")
     else:
         print_rows(comparison.rows, output_format)
+        for line in totals:
+            say(line)
     for message in (*comparison.notes, *comparison.problems):
         say(message)
     _gate(fail_on, comparison, is_vacuous=comparison.rows["change"].is_null().all())

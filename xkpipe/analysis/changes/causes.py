@@ -13,16 +13,14 @@ _LEAST_STALL_PART = 1 / 3
 _MOST_CODE_CHANGES = 4
 
 
-def cause_of(
-    before: Traits, after: Traits, change: float, times_us: tuple[float, float] | None
-) -> str | None:
+def cause_of(before: Traits, after: Traits, change: float, *, with_stalls: bool) -> str | None:
     """The stall is measured. The rest changed at the same time, and may be the reason."""
     code = [f"{name}: {before.tiling[name]} → {after.tiling[name]}" for name in _retiled(before, after)]
     if before.spills is not None and after.spills is not None and (after.spills - before.spills) * change > 0:
         code.insert(0, f"spills: {before.spills:,} → {after.spills:,}")
     if len(code) > _MOST_CODE_CHANGES:
         code[_MOST_CODE_CHANGES:] = ["more in `xkpipe show`"]
-    stalls = _stalls(before, after, *times_us) if times_us else ()
+    stalls = _stalls(before, after, change) if with_stalls else ()
     return joined(*stalls, *code, *_setting(before, after, bool(code)))
 
 
@@ -52,29 +50,33 @@ def declaration_note(before: Traits, after: Traits) -> str | None:
     return f"its declared FLOPs changed: {one:.4g} → {other:.4g}"
 
 
-def _stalls(before: Traits, after: Traits, before_us: float, after_us: float) -> Iterator[str]:
+def _stalls(before: Traits, after: Traits, change: float) -> Iterator[str]:
+    """Stalls are shares of all the calls' time, so they account for the mean, and never for the median."""
     evidence = next((name for name in sorted(before.stalls) if name in after.stalls), None)
-    if evidence is None or before_us == after_us:
+    if evidence is None:
         return
-    old, new, step_us = before.stalls[evidence], after.stalls[evidence], after_us - before_us
+    (before_us, old), (after_us, new) = before.stalls[evidence], after.stalls[evidence]
+    step_us = after_us - before_us
+    if step_us * change <= 0 or abs(step_us) < _LEAST_STALL_PART * abs(change) * before_us:
+        return
     # What is left over means something else when the two sides sampled other reasons.
     remainders = {"unexplained"} if old.keys() == new.keys() else {"unexplained", "other_hold"}
     gains = {
-        cause: new[cause].share * after_us - old[cause].share * before_us
+        cause: new[cause].per_call_us - old[cause].per_call_us
         for cause in sorted(old.keys() & new.keys() - remainders)
     }
     for cause in sorted(gains, key=lambda cause: -gains[cause] / step_us):
-        error_us = new[cause].error * after_us + old[cause].error * before_us
+        error_us = new[cause].error_us + old[cause].error_us
         if gains[cause] / step_us >= _LEAST_STALL_PART and abs(gains[cause]) > error_us:
             words = "issuing" if cause == "issued" else cause.replace("_", " ")
             shares = f"{old[cause].share:.0%} → {new[cause].share:.0%} of its time"
             yield (
-                f"{words} {_signed(gains[cause])} a call, of {_signed(step_us)} in all "
+                f"{words} {signed_duration(gains[cause])} a call, of {signed_duration(step_us)} in the mean "
                 f"({shares}, by {evidence.replace('_', ' ')})"
             )
 
 
-def _signed(step_us: float) -> str:
+def signed_duration(step_us: float) -> str:
     return f"{'+' * (step_us > 0)}{duration(step_us)}"
 
 

@@ -2,11 +2,14 @@
 
 import math
 
+from xkpipe.analysis.changes.causes import signed_duration
 from xkpipe.analysis.changes.pairing import Pair
 from xkpipe.analysis.code import Row
+from xkpipe.display.quantities import counted, duration
 from xkpipe.transform.changes.estimates import Timings, estimate_changes, level_us
 
 _MEAN_APART = math.log(1.15)
+_MEAN_NOTABLY_APART = 0.03
 
 
 def by_time(pairs: list[Pair]) -> list[Row]:
@@ -27,12 +30,27 @@ def by_time(pairs: list[Pair]) -> list[Row]:
         )
         mean_ratio = after["mean_us"] / before["mean_us"]
         row.update(
+            mean_before_us=before["mean_us"],
+            mean_after_us=after["mean_us"],
             mean_change=mean_ratio - 1,
             # As when its slow calls got slower, or its calls are of two kinds whose mix changed.
             has_other_mean=abs(math.log(mean_ratio) - math.log1p(estimate.change)) > _MEAN_APART,
             extra_us=(after["mean_us"] - before["mean_us"]) * after["calls"],
         )
     return rows
+
+
+def mean_note(row: Row, negligible_us: float) -> str | None:
+    """Where the change of the median would mislead about the time spent."""
+    apart = abs(row["mean_change"] - row["change"])
+    has_weight = apart * row["mean_before_us"] * row["calls_after"] >= negligible_us
+    if not (row["has_other_mean"] or (apart >= _MEAN_NOTABLY_APART and has_weight)):
+        return None
+    return (
+        f"unlike its median, its mean went from {duration(row['mean_before_us'])} to "
+        f"{duration(row['mean_after_us'])} a call: {signed_duration(row['extra_us'])} over B's "
+        f"{counted(row['calls_after'], 'call')}"
+    )
 
 
 def by_schedule(pair: Pair) -> Row:

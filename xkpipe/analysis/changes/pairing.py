@@ -31,9 +31,11 @@ _LIKENESSES: tuple[Key, ...] = (
 """From the strictest. Each pairs what those before it left, where there is only one choice."""
 
 
-def pair_kernels(before: list[Row], after: list[Row], *, across_generations: bool) -> list[Pair]:
+def pair_kernels(before: list[Row], after: list[Row]) -> list[Pair]:
+    crossed = _crossed_generations(before, after)
+
     def setting(kernel: Row) -> tuple[object, ...]:
-        generation = None if across_generations else kernel["generation"]
+        generation = "crossed" if kernel["generation"] in crossed else kernel["generation"]
         return generation, kernel["instrumentation"], kernel["is_simulated"]
 
     pairs: list[Pair] = []
@@ -59,6 +61,14 @@ def pair_kernels(before: list[Row], after: list[Row], *, across_generations: boo
         note = _unlike(kernel, others, setting) if others else None
         pairs.append(Pair("incomparable" if others else "added", None, kernel, note))
     return pairs
+
+
+def _crossed_generations(*sides: list[Row]) -> set[str | None]:
+    """Those that stand against each other: each side's only one, not counting an unknown one beside it."""
+    generations = [{kernel["generation"] for kernel in side} for side in sides]
+    if all(side - {None} for side in generations):
+        generations = [side - {None} for side in generations]
+    return generations[0] | generations[1] if all(len(side) == 1 for side in generations) else set()
 
 
 def _successors(unpaired: list[Row], pairs: list[Pair], setting: Key) -> Iterator[Pair]:
@@ -123,4 +133,6 @@ def _unlike(kernel: Row, others: list[Row], setting: Key) -> str:
         return "one side is simulated"
     if other["instrumentation"] != kernel["instrumentation"]:
         return f"tracing changes timing: {kernel['instrumentation']} against {other['instrumentation']}"
+    if kernel["generation"] is None:
+        return f"its generation is unknown, and the other side ran it on {other['generation']}"
     return f"the other side ran it on {other['generation'] or 'an unknown generation'}"

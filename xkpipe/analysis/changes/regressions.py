@@ -16,7 +16,7 @@ from xkpipe.sql.selection import Selection
 from xkpipe.sql.sources import Connection
 from xkpipe.transform.changes.likeness import drift
 from xkpipe.transform.changes.shifts import LEAST_RUNS
-from xkpipe.transform.changes.significance import check_min_effect
+from xkpipe.transform.changes.significance import check_minimum
 
 _FINDING = ["kernel_id", "generation", "variant", "instrumentation", "is_simulated", "first_run", "verdict"]
 
@@ -43,7 +43,7 @@ class Regressions:
 
 
 def find_regressions(selection: Selection, by: Sequence[str], min_effect: float) -> Regressions:
-    check_min_effect(min_effect)
+    check_minimum("effect", min_effect)
     with selection.with_history().open(HISTORY_VIEWS) as connection:
         histories = read_histories(connection, by)
     with selection.open("regressions") as connection:
@@ -96,7 +96,7 @@ def _causes(selection: Selection, histories: Histories, findings: pl.DataFrame) 
         drifted = drift(old.kernel, new.kernel)
         is_job_change = len(old.jobs) < len(old_runs) and not new.jobs <= old.jobs
         parts = [
-            cause_of(old, new, times_us[1] / times_us[0] - 1, times_us),
+            cause_of(old, new, times_us[1] / times_us[0] - 1, with_stalls=True),
             drifted and f"a dimension drifted: {drifted}",
             is_job_change and f"{min(new.jobs - old.jobs)} is not the job of the runs before; try --by job",
         ]

@@ -13,7 +13,10 @@ MOST_RUNS = 5
 """Evidence is taken from this many runs of each side."""
 
 _QUERIES = {
-    "stalls": "SELECT *, coalesce(error_bound, 0) AS error FROM kernel_stalls WHERE evidence != 'none'",
+    "stalls": """SELECT *, coalesce(error_bound, 0) AS error, sum(per_call_us) OVER (
+            PARTITION BY run, kernel_id, generation, variant, instrumentation, is_simulated
+        ) AS mean_us
+        FROM kernel_stalls WHERE evidence != 'none' AND per_call_us IS NOT NULL""",
     "costs": "FROM kernel_roofline WHERE stated_flops IS NOT NULL",
     "schedules": "FROM kernel_schedules WHERE spills IS NOT NULL",
     "grids": "SELECT * EXCLUDE (mlir) FROM pallas_kernels WHERE mlir IS NOT NULL",
@@ -27,14 +30,21 @@ _RUNS = """SELECT run, min(job) AS job, list(DISTINCT jax_version) AS jax_versio
 
 class Stall(NamedTuple):
     share: float
-    error: float
+    per_call_us: float
+    error_us: float
+
+
+class Stalls(NamedTuple):
+    mean_us: float
+    """A call's mean self time, which is what the causes are shares of."""
+    causes: dict[str, Stall]
 
 
 @dataclass(frozen=True)
 class Traits:
     kernel: Row
-    stalls: dict[str, dict[str, Stall]]
-    """By evidence, then by cause."""
+    stalls: dict[str, Stalls]
+    """By evidence."""
     tiling: dict[str, str]
     """Its grid, blocks and buffer counts, by name."""
     spills: int | None
@@ -91,15 +101,22 @@ def _is_of(row: Row, kernel: Row) -> bool:
     )
 
 
-def _mean_stalls(rows: list[Row]) -> dict[str, dict[str, Stall]]:
+def _mean_stalls(rows: list[Row]) -> dict[str, Stalls]:
     groups: defaultdict[str, defaultdict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         groups[row["evidence"]][row["cause"]].append(row)
     return {
-        evidence: {
-            cause: Stall(fmean(row["share"] for row in runs), fmean(row["error"] for row in runs))
-            for cause, runs in causes.items()
-        }
+        evidence: Stalls(
+            fmean({row["run"]: row["mean_us"] for runs in causes.values() for row in runs}.values()),
+            {
+                cause: Stall(
+                    fmean(row["share"] for row in runs),
+                    fmean(row["per_call_us"] for row in runs),
+                    fmean(row["error"] * row["mean_us"] for row in runs),
+                )
+                for cause, runs in causes.items()
+            },
+        )
         for evidence, causes in groups.items()
     }
 

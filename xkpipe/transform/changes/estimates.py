@@ -2,20 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 from xkpipe.transform.changes.moderation import Scatter, common_scatter
 from xkpipe.transform.changes.significance import RESOLUTION, p_value, t_95
 
+LEAST_CALLS = 3
+"""Two calls are often one step on two chips, and their likeness then says nothing of the next step."""
+
 _TRIMMED = 0.2
+_TICK_US = 0.0012
 
 
 class Timings(NamedTuple):
     run_medians_us: Sequence[float]
     calls: int
     median_range_us: tuple[float, float]
-    """Of a lone run: the calls between which the true median lies, with 95% confidence."""
+    """Of a lone run: the calls between which the true median lies, with 95% confidence.
+
+    Of under six calls, the shortest and the longest, which hold it less often.
+    """
 
 
 class Estimate(NamedTuple):
@@ -66,7 +73,7 @@ def _estimate(step: float, errors: list[Scatter], basis: str) -> Estimate:
     variance = sum(error.variance for error in errors)
     freedom = variance**2 / sum(error.variance**2 / error.freedom for error in errors)
     margin = math.sqrt(variance) * t_95(freedom)
-    # Capped, since two calls that are far apart give an interval that overflows.
+    # Capped, since few calls that are far apart give an interval that overflows.
     change, low, high = (math.expm1(min(value, 100)) for value in (step, step - margin, step + margin))
     return Estimate(change, low, high, p_value(step / math.sqrt(variance), freedom), basis)
 
@@ -82,5 +89,10 @@ def _level(timings: Timings) -> _Level:
 
 
 def _error_by_calls(timings: Timings) -> Scatter:
+    if timings.calls < LEAST_CALLS:
+        return Scatter(0, 0)
     low, high = timings.median_range_us
-    return Scatter(max(math.log(high / max(low, 1e-6)) / 2 / 1.96, RESOLUTION) ** 2, timings.calls - 1)
+    # Calls that read alike may be a tick of the clock apart.
+    width = math.log(max(high, low + _TICK_US) / max(low, 1e-6))
+    reach = NormalDist().inv_cdf(min(1 - 0.5**timings.calls, 0.975))
+    return Scatter(max(width / 2 / reach, RESOLUTION) ** 2, timings.calls - 1)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from xkpipe.errors import UsageError
 
 DEFAULT_MIN_EFFECT = 0.03
+DEFAULT_MIN_SHARE = 0.001
 RESOLUTION = 0.0003
 """The standard error of a duration read from a bucket 0.1% wide. No noise is taken to be less."""
 LEAST_STEP_US = 0.005
@@ -23,9 +24,9 @@ _FALSE_FINDING_RATE = 0.01
 _Z_95 = NormalDist().inv_cdf(0.975)
 
 
-def check_min_effect(min_effect: float) -> None:
-    if not 0 <= min_effect < 1:
-        raise UsageError(f"a minimum effect of {min_effect:g} is no fraction under 1. For 5%, write 0.05.")
+def check_minimum(name: str, minimum: float) -> None:
+    if not 0 <= minimum < 1:
+        raise UsageError(f"a minimum {name} of {minimum:g} is no fraction under 1. For 5%, write 0.05.")
 
 
 def p_value(t: float, freedom: float) -> float:

@@ -1,0 +1,45 @@
+"""The time of all kernels that two sides share, as if both had made the second side's calls."""
+
+from dataclasses import dataclass
+
+from xkpipe.analysis.code import Row
+
+
+@dataclass(frozen=True)
+class Total:
+    """Self time, so that a loop does not count its body again."""
+
+    kernels: int
+    before_us: float
+    """What B's calls of those kernels would have taken at A's mean time per call."""
+    after_us: float
+    recorded_before_us: float
+    """All of A's kernels, at A's own numbers of calls."""
+    recorded_after_us: float
+    uncompared_before_us: float
+    """The part of the recorded time that is in kernels with no figure."""
+    uncompared_after_us: float
+
+    @property
+    def change(self) -> float:
+        return self.after_us / self.before_us - 1
+
+
+def total_of(compared: list[tuple[Row, Row]], before: list[Row], after: list[Row]) -> Total | None:
+    """None if no time is compared."""
+    levels_us = [sum(_self_per_call_us(pair[at]) * pair[1]["calls"] for pair in compared) for at in (0, 1)]
+    if not levels_us[0]:
+        return None
+    taken = {id(kernel) for pair in compared for kernel in pair}
+    return Total(
+        len(compared),
+        *levels_us,
+        *(sum(kernel["self_us"] for kernel in side) for side in (before, after)),
+        *(sum(kernel["self_us"] for kernel in side if id(kernel) not in taken) for side in (before, after)),
+    )
+
+
+def _self_per_call_us(kernel: Row) -> float:
+    # Self time includes what is left of clipped calls, which would make a call look short.
+    is_clipped = kernel["clipped_calls"] and not kernel["is_container"]
+    return float(kernel["mean_us"] if is_clipped else kernel["self_us"] / kernel["calls"])
