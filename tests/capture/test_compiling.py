@@ -20,7 +20,8 @@ from xkpipe.errors import UsageError, XkpipeError
 
 # Each outcome is a capture's path or an error's message.
 MISTAKES = """
-import json, jax, xkpipe
+import json, sys, jax, xkpipe
+from jax._src import cloud_tpu_init
 
 def attempt(name, function=lambda x: x + 1, shape=jax.ShapeDtypeStruct((8, 128), "float32"), **options):
     try:
@@ -30,9 +31,11 @@ def attempt(name, function=lambda x: x + 1, shape=jax.ShapeDtypeStruct((8, 128),
         outcomes[name] = str(error)
 
 def lost(x):
+    clusters = sys.modules["jax._src.clusters.cloud_tpu_cluster"]
+    on_tpu_vm.append([cloud_tpu_init.running_in_cloud_tpu_vm, clusters.running_in_cloud_tpu_vm])
     return x * 2
 
-outcomes = {}
+outcomes, on_tpu_vm = {}, []
 jax.config.update("jax_compilation_cache_dir", "cache")
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 attempt("first", labels={"tile": 8})
@@ -40,6 +43,7 @@ attempt("other_flags", bundles="off")
 attempt("no_shape", shape=3)
 attempt("no_folder", lost, folder="/dev/null/job")
 attempt("again", dump=False)
+outcomes["on_tpu_vm"] = {"lowering": on_tpu_vm[0], "after": cloud_tpu_init.running_in_cloud_tpu_vm}
 print(json.dumps(outcomes))
 """
 
@@ -106,7 +110,7 @@ def test_the_manuals_script(run_with_libtpu, tmp_path):
         (generation, generation, "gelu") for generation in ("v4", "v5e", "v5p", "v6e", "v7x")
     ]
     for row in rows:
-        (text,) = (tmp_path / "compiled" / row["job"] / "llo").glob("*[0-9]-final_bundles.txt")
+        (text,) = (tmp_path / "compiled" / row["job"] / "llo").glob("*-final_bundles.txt")
         addresses = re.findall(r"^ *(?:0|0x[0-9a-f]+) +\w*:", text.read_text(), re.MULTILINE)
         assert row["bundle_count"] >= row["final_bundle_count"] == len(addresses) > 0
     assert len(query(re.search(r'^xkpipe sql "(.*)"', page, re.MULTILINE)[1], tmp_path)) == len(rows)
@@ -121,6 +125,8 @@ def test_calls_in_one_process_leave_nothing_to_the_next(run_with_libtpu, tmp_pat
     assert "started with other settings" in outcomes["other_flags"]
     assert "3 has no shape" in outcomes["no_shape"]
     assert "Give a writable folder" in outcomes["no_folder"]
+    # JAX heeds libtpu's version while lowering, and its cluster detection never looks for a TPU VM.
+    assert outcomes["on_tpu_vm"] == {"lowering": [True, False], "after": False}
     assert '"tile" = "8"' in (tmp_path / outcomes["first"] / "xkpipe.toml").read_text()
     (capture,) = (tmp_path / outcomes["again"]).glob("*.xplane.pb")
     assert b"llo_proto" in capture.read_bytes()
@@ -178,7 +184,7 @@ def test_missing_jax(attempt, monkeypatch):
 def fresh_jax(monkeypatch):
     """Stands in for JAX, whose state other tests change."""
     state = {"has_libtpu": False, "back_end": None}
-    jax = SimpleNamespace(__version__="0.10.2", default_backend=lambda: state["back_end"])
+    jax = SimpleNamespace(__version__="1.2.3", default_backend=lambda: state["back_end"])
     internals = SimpleNamespace(
         pjrt_plugin_loaded=lambda name: state["has_libtpu"],
         backends_are_initialized=lambda: state["back_end"] is not None,
@@ -190,7 +196,7 @@ def fresh_jax(monkeypatch):
 
 def test_missing_libtpu(attempt, fresh_jax, monkeypatch):
     monkeypatch.delenv("TPU_LIBRARY_PATH")
-    with pytest.raises(XkpipeError, match=r"needs libtpu.*pip install 'jax\[tpu\]==0.10.2'"):
+    with pytest.raises(XkpipeError, match=r"needs libtpu.*pip install 'jax\[tpu\]==1.2.3'"):
         attempt()
 
 

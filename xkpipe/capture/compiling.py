@@ -3,7 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,9 @@ from xkpipe.capture import compiler, planning, runtime
 from xkpipe.capture.tracing import trace
 from xkpipe.config.files import FILE_NAME
 from xkpipe.errors import UsageError, XkpipeError
+from xkpipe.formats.llo.dump_names import parse_dump_name
 
 _KEPT_ENDINGS = ("final_bundles.txt", "per-bundle-utilization.txt")
-# The programs that wrap a module's ops.
-_NOT_OPS = ("-TLP-", "-<late-")
 
 
 def compile_for(
@@ -79,8 +79,21 @@ def _lower(function: Callable[..., object], shapes: tuple[Any, ...], device: Any
     # A function that was compiled before would skip the compiler, and leave no schedule.
     jax.clear_caches()
     # Pallas learns from the mesh which TPU it is tracing for.
-    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh), _heeding_libtpus_version():
         return jax.jit(function).lower(*jax.tree.map(placed, shapes))
+
+
+@contextmanager
+def _heeding_libtpus_version() -> Iterator[None]:
+    """Off a TPU VM, JAX writes Mosaic for a libtpu newer than any, which the installed one may refuse."""
+    # Only the version check reads this afresh. JAX's cluster detection, which may call the metadata
+    # server, copied it when jax was imported.
+    state = vars(import_module("jax._src.cloud_tpu_init"))
+    before, state["running_in_cloud_tpu_vm"] = state.get("running_in_cloud_tpu_vm"), True
+    try:
+        yield
+    finally:
+        state["running_in_cloud_tpu_vm"] = before
 
 
 def _compile_afresh(lowered: Any) -> Any:
@@ -116,7 +129,9 @@ def _move_dump(source: Path, destination: Path) -> None:
     try:
         destination.mkdir(exist_ok=True)
         for path in source.iterdir():
-            if path.name.endswith(_KEPT_ENDINGS) and not any(part in path.name for part in _NOT_OPS):
+            name = parse_dump_name(path.name)
+            # A name of an unknown layout is kept, for `ingest` to report.
+            if path.name.endswith(_KEPT_ENDINGS) and (name is None or name.is_kernel):
                 shutil.move(path, destination / path.name)
     except OSError as error:
         raise XkpipeError(f"{destination}: {error.strerror}. Give a writable folder.") from error

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 
 from xkpipe.config.settings import Config, Settings
 from xkpipe.config.text import storable
+from xkpipe.display.quantities import counted
 from xkpipe.errors import ConfigError, StoreError
 from xkpipe.formats import Format
 from xkpipe.formats.content import Content
 from xkpipe.formats.dump import program_name
+from xkpipe.formats.llo.dump_names import has_unknown_layout
 from xkpipe.ingest.inputs import AnyInputs, Inputs, read_location
 from xkpipe.store.entries import Entry, Outcome, Reading, Sighting
 from xkpipe.store.layout import is_json_name, job_folder
@@ -121,6 +123,13 @@ def _files(inputs: Inputs, given: str, root: str, errors: list[str]) -> list[str
             "*.xplane.riegeli and *.trace.json, gzipped or not, and for a dump's *-final_bundles.txt; "
             "name any other file itself."
         )
+    elif unknown := {file for file in files if file != root and has_unknown_layout(file)}:
+        errors.append(
+            f"{given}: not read: {counted(len(unknown), 'file')} of bundles named in no known dump layout, "
+            f"{storable(min(unknown))} first. Name a program's files <timestamp>-<number>-<op>-<label>.txt, "
+            "uncompressed; or give the file's own path, to read its bundles alone."
+        )
+        return [file for file in files if file not in unknown]
     return files
 
 

@@ -8,6 +8,7 @@ from xkpipe.config.files import ConfigTree
 from xkpipe.config.settings import Config
 from xkpipe.formats.content import Content, read_file
 from xkpipe.formats.dump import DumpFolders, program_name, read_program
+from xkpipe.formats.llo.dump_names import has_unknown_layout
 from xkpipe.store.layout import is_capture_name
 from xkpipe.store.locations import is_address
 
@@ -28,7 +29,7 @@ class Inputs(Protocol):
 
 
 def is_wanted(location: str, name: str) -> bool:
-    return is_capture_name(name) or program_name(location) is not None
+    return is_capture_name(name) or program_name(location) is not None or has_unknown_layout(name)
 
 
 def read_location(location: str, dump_files: Mapping[str, str], size_bytes: int | None) -> Content:

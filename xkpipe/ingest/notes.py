@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from xkpipe.config.settings import Config, Settings
+from xkpipe.formats.dump import program_name
 from xkpipe.ingest.discovery import Candidate
 from xkpipe.store.catalog import Catalog
 from xkpipe.store.layout import job_folder
@@ -21,7 +22,8 @@ def surprises(
     folders = defaultdict(set)
     for candidate in candidates:
         if not candidate.is_job_chosen:
-            folders[candidate.job].add(job_folder(os.path.dirname(candidate.path)))
+            dump = program_name(candidate.path)
+            folders[candidate.job].add(job_folder(dump.folder if dump else os.path.dirname(candidate.path)))
     for job, homes in folders.items():
         if len(homes) > 1:
             yield (

@@ -10,8 +10,13 @@ SCHEDULE_ANALYSIS = "schedule-analysis_final_bundles"
 LABELS = (FINAL_BUNDLES, FINAL_UTILIZATION, PRE_DELAY_UTILIZATION, SCHEDULE_ANALYSIS)
 
 _ENDING = rf"-(?P<label>{'|'.join(LABELS)})\.txt"
-_FLAT = re.compile(rf"(?P<timestamp>[0-9]{{10,19}})-(?P<program>.+)-[0-9]+{_ENDING}")
-_IN_SUBDIRECTORY = re.compile(rf"[0-9]{{1,9}}-(?P<program>.+){_ENDING}")
+_TIMESTAMP, _PASS = "(?P<timestamp>[0-9]{10,19})", "[0-9]{1,9}"
+# No HLO name starts with a digit, so no file name fits two layouts.
+_PROGRAM = "(?P<program>[^0-9].*)"
+_FLAT = re.compile(f"{_TIMESTAMP}-{_PROGRAM}-{_PASS}{_ENDING}")
+_FLAT_SINCE_LIBTPU_55 = re.compile(f"{_TIMESTAMP}-{_PASS}-{_PROGRAM}{_ENDING}")
+_IN_SUBDIRECTORY = re.compile(f"{_PASS}-{_PROGRAM}{_ENDING}")
+_ANY_BUNDLES = re.compile(r"(?<!analysis_)final_bundles\.txt(\.gz)?\Z", re.IGNORECASE)
 # Windows allows no angle brackets, so archivers there replace them.
 _NO_KERNEL = re.compile(r"TLP|[\W_]?late-(initialization|finalization)[\W_]?|<.*>")
 
@@ -21,7 +26,7 @@ class DumpName(NamedTuple):
     """The HLO instruction's name, for a kernel."""
     label: str
     timestamp_ns: int | None
-    """When the program was compiled. Only the flat layout records it."""
+    """When the program was compiled. Only the flat layouts record it."""
     module: str | None
     """Only the subdirectory layout records it."""
     folder: str
@@ -37,7 +42,7 @@ class DumpName(NamedTuple):
 def parse_dump_name(path: str) -> DumpName | None:
     """None unless the file has one of `LABELS`."""
     folder, name = _split(path)
-    if match := _FLAT.fullmatch(name):
+    if match := _FLAT.fullmatch(name) or _FLAT_SINCE_LIBTPU_55.fullmatch(name):
         program, timestamp = match["program"], match["timestamp"]
         timestamp_ns = int(timestamp) if int(timestamp) < 2**63 else None
         key = f"{folder}/{timestamp}-{program}"
@@ -47,6 +52,11 @@ def parse_dump_name(path: str) -> DumpName | None:
         root, module = _root_and_module(folder, program)
         return DumpName(program, match["label"], None, module, root, f"{folder}/{program}")
     return None
+
+
+def has_unknown_layout(path: str) -> bool:
+    """Whether it is named as a program's bundles, in a way that tells neither the program nor its files."""
+    return bool(_ANY_BUNDLES.search(_split(path)[1])) and parse_dump_name(path) is None
 
 
 def _root_and_module(folder: str, program: str) -> tuple[str, str | None]:
