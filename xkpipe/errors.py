@@ -1,6 +1,11 @@
 """Errors that a user can act on. Each message gives the cause and the next step."""
 
 
+def install_command(extra: str) -> str:
+    """For the message about a missing extra. xkpipe is installed from its source, not by its name."""
+    return f"`pip install '.[{extra}]'` in a clone of xkpipe"
+
+
 class XkpipeError(Exception):
     """A failure that is shown as a message, never as a traceback."""
 

@@ -35,7 +35,7 @@ def test_flags_already_set_need_nothing(monkeypatch):
 
 def test_missing_jax(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "jax", None)
-    with pytest.raises(XkpipeError, match=r"pip install -U jax"), xkpipe.capture(tmp_path, "stalls"):
+    with pytest.raises(XkpipeError, match=r"pip install '\.\[jax\]'"), xkpipe.capture(tmp_path, "stalls"):
         pass
 
 

@@ -111,7 +111,7 @@ def test_a_missing_jaxlib_is_not_held_against_the_bytecode(parser, monkeypatch):
     reader, bytecode = MosaicReader(parser), bytecode_of("kernel")
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "jaxlib", None)
-        with pytest.raises(ParserUnavailable, match="install the `jax` extra and run `xkpipe rebuild`"):
+        with pytest.raises(ParserUnavailable, match=r"pip install '\.\[jax\]'.* then `xkpipe rebuild`"):
             reader.read(bytecode, 1, 0)
     assert reader.read(bytecode, 1, 0).name == "kernel"
 

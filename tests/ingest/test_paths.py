@@ -122,4 +122,6 @@ def test_a_local_ingest_needs_no_extra_and_the_others_name_theirs(fleet, runs):
     )
     gcs, ray, s3 = done.stdout.splitlines()
     assert ("`gcs` extra" in gcs, "`ray` extra" in ray, "`s3` extra" in s3) == (True, True, True)
+    for extra, message in {"gcs": gcs, "ray": ray, "s3": s3}.items():
+        assert f"Run `pip install '.[{extra}]'` in a clone of xkpipe." in message
     assert s3.endswith(" 1")

@@ -6,11 +6,11 @@ from importlib import import_module
 from typing import Any
 
 from xkpipe.capture.planning import Plan
-from xkpipe.errors import XkpipeError
+from xkpipe.errors import XkpipeError, install_command
 from xkpipe.hardware.generations import find_generation
 
 FLAGS_VARIABLE = "LIBTPU_INIT_ARGS"
-_INSTALL = "Install a recent one: pip install -U jax, or on a TPU, pip install -U 'jax[tpu]'."
+_INSTALL = f"Run {install_command('jax')}; or on a TPU, `pip install -U 'jax[tpu]'`."
 
 
 class CaptureWarning(UserWarning):

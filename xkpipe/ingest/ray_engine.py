@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from xkpipe.errors import EngineError, StoreError
+from xkpipe.errors import EngineError, StoreError, install_command
 from xkpipe.ingest.batch import BatchResult, Task, run_task, without_the_culprit
 from xkpipe.ingest.engine import OnBytes
 from xkpipe.store.entries import Reading
@@ -23,7 +23,9 @@ try:
     import ray
     from ray import exceptions
 except ImportError as error:
-    raise EngineError(f"--engine ray needs the `ray` extra ({error}). Install it.") from error
+    raise EngineError(
+        f"--engine ray needs the `ray` extra ({error}). Run {install_command('ray')}."
+    ) from error
 
 _RETRIES = 3
 _DEATHS = (exceptions.WorkerCrashedError, exceptions.OutOfMemoryError)

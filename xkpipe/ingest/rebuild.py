@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from xkpipe.config.settings import Settings
-from xkpipe.errors import StoreError
+from xkpipe.errors import StoreError, install_command
 from xkpipe.ingest.inputs import AnyInputs
 from xkpipe.ingest.keys import KeyedWriter
 from xkpipe.ingest.planning import LARGEST_BATCH_BYTES
@@ -77,7 +77,7 @@ def check_can_rebuild(snapshot: Snapshot) -> None:
     if snapshot.files.get("mosaic_kernels") and find_spec("jaxlib") is None:
         raise StoreError(
             f"{snapshot.storage}: its Mosaic kernels and variants need jaxlib, and a rebuild without it "
-            "would drop them. Install the `jax` extra."
+            f"would drop them. Run {install_command('jax')}."
         )
 
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import IO, Any
 
-from xkpipe.errors import StoreError
+from xkpipe.errors import StoreError, install_command
 from xkpipe.store.storage import Listed
 
 BLOCK_BYTES = 16 << 20
@@ -36,7 +36,10 @@ def _client(scheme: str) -> Any:
         # The plain client: the default one first asks another service what kind of bucket it is.
         from gcsfs.core import GCSFileSystem
     except ImportError as error:
-        raise StoreError(f"{scheme}:// needs the `{_EXTRAS[scheme]}` extra ({error}). Install it.") from error
+        extra = _EXTRAS[scheme]
+        raise StoreError(
+            f"{scheme}:// needs the `{extra}` extra ({error}). Run {install_command(extra)}."
+        ) from error
     # It logs a traceback for each error that it also raises.
     logging.getLogger("gcsfs").addHandler(logging.NullHandler())
     return GCSFileSystem(use_listings_cache=False)

@@ -9,14 +9,14 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from xkpipe.errors import CaptureError
+from xkpipe.errors import CaptureError, install_command
 from xkpipe.formats.mosaic import worker
 
 SECONDS = 30.0
 MEMORY_BYTES = 2 << 30
 _START_SECONDS = 120.0
 _DIAGNOSTIC_FRAME = re.compile(r'(?s)^Unable to parse.*?error: (?:unknown: |"-":0:0: )?|\snote: .*')
-_INSTALL = "install the `jax` extra and run `xkpipe rebuild`"
+_INSTALL = f"run {install_command('jax')}, and then `xkpipe rebuild`"
 _NEXT_STEP = "the body is damaged or too new for this jaxlib: upgrade jaxlib and run `xkpipe rebuild`"
 
 
