@@ -3,14 +3,19 @@
 import shutil
 from unittest import mock
 
+import duckdb
 import pytest
 
 from tests.support.captures import ask, every_row
 from tests.support.compiled import FIXTURES, Timed, capture_of, copied, metadata_plane, without_schedules
 from xkpipe import Fleet, XkpipeError, read_capture
 from xkpipe.errors import CaptureError
+from xkpipe.formats.llo.dump_names import parse_dump_name
+from xkpipe.hardware.generations import generations_with
+from xkpipe.sql.definitions import macros
 
 MATMUL = "v6e/matmul_1_buffer"
+NEWER_DUMP = FIXTURES.parent / "dumps/libtpu-0.0.55"
 SCHEDULES = """SELECT op_name, generation, bundle_count, final_bundle_count, schedule_source
     FROM kernel_schedules ORDER BY ALL"""
 
@@ -78,6 +83,39 @@ def test_bundle_text_is_read_whatever_its_name(tmp_path):
     assert ask(read_capture(bundles), SCHEDULES) == [("matmul.1", None, 404, 198, "dump")]
     assert ask(bundles.read_bytes(), "SELECT bundle_count, final_bundle_count FROM kernel_schedules") == [
         (None, 198)
+    ]
+
+
+def test_a_dump_of_libtpu_55_is_found_with_all_its_files(fleet):
+    assert fleet.ingest(NEWER_DUMP).problems == ()
+    # Its pre-delay table has 405 rows, and its analysis counts 137 bundles.
+    assert ask(fleet, SCHEDULES) == [("softmax.1", None, 405, 137, "dump")]
+
+
+def test_a_dump_in_subdirectories_is_one_job(fleet, runs):
+    for op, source in {"softmax.1": NEWER_DUMP, "matmul.1": FIXTURES / MATMUL / "llo"}.items():
+        (folder := runs / f"jit_f.{op}.deduplicated").mkdir()
+        for number, path in enumerate(source.iterdir()):
+            shutil.copy(path, folder / f"{number:04}-{op}-{parse_dump_name(path.name).label}.txt")
+    assert fleet.ingest(runs).notes == ()
+    assert ask(fleet, "SELECT job, module, bundle_count FROM kernel_schedules ORDER BY 3") == [
+        ("runs", "jit_f", 404),
+        ("runs", "jit_f", 405),
+    ]
+
+
+def test_bundles_in_an_unknown_layout_are_reported(fleet, runs):
+    folder = copied(MATMUL, runs / "llo", "llo")
+    (bundles,) = NEWER_DUMP.glob("*-final_bundles.txt")
+    strays = [shutil.copy(bundles, folder / f"{name}-final_bundles.txt") for name in ("a", "b")]
+    summary = fleet.ingest(runs)
+    (problem,) = summary.problems
+    assert f"not read: 2 files of bundles named in no known dump layout, {strays[0]} first" in problem
+    assert summary.stored == 1
+    assert fleet.ingest(strays[0]).problems == ()
+    assert ask(fleet, SCHEDULES) == [
+        ("matmul.1", None, 404, 198, "dump"),
+        ("softmax.1", None, None, 137, "dump"),
     ]
 
 
@@ -219,6 +257,11 @@ def test_rebuild_fills_in_what_needed_jaxlib(fleet):
     assert ask(fleet, query) == [(False, False, False, 2**21)]
     fleet.rebuild()
     assert ask(fleet, query) == [(True, True, True, 2**21)]
+    with (
+        mock.patch("xkpipe.ingest.rebuild.find_spec", return_value=None),
+        pytest.raises(XkpipeError, match=r"would drop them. Run `pip install '\.\[jax\]'` in a clone"),
+    ):
+        fleet.rebuild()
 
 
 def test_a_dump_does_not_join_a_capture_of_another_generation(fleet, runs):
@@ -232,6 +275,42 @@ def test_a_dump_does_not_join_a_capture_of_another_generation(fleet, runs):
         ("llo", None, 28),
         ("timed", "v6e", 0),
     ]
+
+
+def ruled_out(generation):
+    return (
+        f"Its slots are those of v4 or v4i, not {generation}, so its generation is unknown. "
+        "Correct `generation` in xkpipe.toml, and run `xkpipe rebuild`."
+    )
+
+
+def test_a_configured_generation_goes_only_to_the_dumps_that_it_fits(fleet, runs):
+    for name in ("v4/softmax", MATMUL):
+        shutil.copytree(FIXTURES / name / "llo", runs, dirs_exist_ok=True)
+    (runs / "xkpipe.toml").write_text('generation = "v7x"')
+    (note,) = fleet.ingest(runs).notes
+    assert note.endswith(ruled_out("v7x"))
+    assert ask(fleet, "SELECT kernel, generation, note FROM kernel_schedules ORDER BY 1") == [
+        ("matmul", "v7x", None),
+        ("softmax", None, ruled_out("v7x")),
+    ]
+
+
+def test_a_dump_overrules_the_configured_generation_of_its_capture(fleet, runs):
+    copied("v4/softmax", runs / "llo", "llo")
+    (runs / "a.xplane.pb").write_bytes(metadata_plane("v4/softmax", without_schedules))
+    fleet.ingest(runs)
+    query = "SELECT generation, note, kernel_id IS NOT NULL FROM kernel_schedules"
+    for generation, expected in {"v7x": (None, ruled_out("v7x"), True), "v4": ("v4", None, True)}.items():
+        (runs / "xkpipe.toml").write_text(f'generation = "{generation}"')
+        fleet.rebuild()
+        assert ask(fleet, query) == [expected]
+
+
+def test_the_views_and_the_transforms_tell_the_same_generations_from_slots():
+    query = "SELECT a, b, coalesce(_generations_with(a, b), []) FROM range(9) AS x(a), range(9) AS y(b)"
+    rows = duckdb.connect().execute(macros() + query).fetchall()
+    assert [tuple(found) for _, _, found in rows] == [generations_with(a, b) for a, b, _ in rows]
 
 
 def test_a_plain_dump_does_not_join_a_traced_capture(fleet, runs):

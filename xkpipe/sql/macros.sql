@@ -37,3 +37,10 @@ CREATE MACRO _error_bound(share, edge_error, coverage) AS (
 CREATE MACRO key_of(kernel_id, generation, variant, instrumentation) AS (
     concat(kernel_id, '/', generation, '/', variant, '/', instrumentation)
 );
+
+-- The generations whose bundles have these slots, as in hardware/generations.py. Null if none is known to.
+CREATE MACRO _generations_with(mxus, vector_alus) AS CASE
+    WHEN mxus = 4 AND vector_alus = 2 THEN ['v4', 'v4i']
+    WHEN mxus = 4 AND vector_alus = 4 THEN ['v5e', 'v5p']
+    WHEN mxus = 2 AND vector_alus = 4 THEN ['v6e', 'v7x']
+END;

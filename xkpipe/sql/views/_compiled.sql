@@ -64,6 +64,22 @@ generations AS (
     GROUP BY ALL
 ),
 
+-- A generation may come from configuration, which a dump's slots overrule.
+ruled_out AS (
+    SELECT
+        ops.op_key,
+        _generations_with(slots.mxu_capacity, slots.vector_alu_capacity) AS possible,
+        coalesce(ops.generation, generations.run_generation) AS assumed,
+        'Its slots are those of ' || array_to_string(possible, ' or ') || ', not ' || assumed
+        || ', so its generation is unknown. Correct `generation` in xkpipe.toml, and run `xkpipe rebuild`.'
+            AS doubt
+    FROM distinct_ops AS ops
+    LEFT JOIN dumps USING (op_key)
+    LEFT JOIN generations USING (run)
+    INNER JOIN _schedules AS slots ON coalesce(ops.schedule_id, dumps.dump_id) = slots.schedule_id
+    WHERE (ops.is_dump OR ops.schedule_id IS NULL) AND NOT list_contains(possible, assumed)
+),
+
 -- Not narrowed by filters, so that a filter changes no kernel's figures. Two calls of one variant can have
 -- different schedules, so an op borrows its namesake's, else one that all lenders agree on.
 lenders AS (
@@ -81,8 +97,14 @@ lenders AS (
 )
 
 SELECT
-    ops.* EXCLUDE (schedule_id, schedule_source, generation, instrumentation),
-    coalesce(ops.generation, generations.run_generation) AS generation,
+    ops.* EXCLUDE (schedule_id, schedule_source, generation, instrumentation, note),
+    CASE
+        WHEN ruled_out.doubt IS NULL THEN coalesce(ops.generation, generations.run_generation)
+    END AS generation,
+    CASE
+        WHEN ruled_out.doubt IS NULL OR contains(ops.note, 'Its slots are') THEN ops.note
+        ELSE concat_ws(' ', ops.note, ruled_out.doubt)
+    END AS note,
     CASE
         WHEN ops.schedule_id IS NULL THEN coalesce(dumps.dump_instrumentation, ops.instrumentation)
         ELSE ops.instrumentation
@@ -101,4 +123,5 @@ FROM distinct_ops AS ops
 LEFT JOIN dumps USING (op_key)
 LEFT JOIN generations USING (run)
 LEFT JOIN lenders USING (op_key)
+LEFT JOIN ruled_out USING (op_key)
 WHERE ops.op_key NOT IN (SELECT paired.dump_key FROM dumps AS paired)

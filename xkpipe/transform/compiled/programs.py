@@ -30,6 +30,11 @@ _COMPILED_OP = {
     **dict.fromkeys(("is_pallas", "is_ambiguous"), pl.Boolean),
     "program_id": pl.UInt64,
 }
+# The view `_compiled` says the same where a dump rules out its run's generation.
+_RULED_OUT = (
+    "Its slots are those of {}, not {}, so its generation is unknown. "
+    "Correct `generation` in xkpipe.toml, and run `xkpipe rebuild`."
+)
 _HEAVINESS = pl.Enum(["none", "region_trace", "call_trace"])
 
 
@@ -111,16 +116,19 @@ class Programs:
             device_generation=pl.min("generation"), traced=pl.col("instrumentation").cast(_HEAVINESS).max()
         )
         captures = seen.join(compiler_versions(self._facts), on="capture")
-        generation = pl.col("generation")
+        generation, possible = pl.col("generation"), pl.col("possible_generations").str.split(" ")
+        assumed = pl.coalesce(
+            "device_generation",
+            generation.min().over("capture"),
+            pl.lit(self._settings.generation, pl.String),
+        )
+        is_ruled_out = generation.is_null() & assumed.is_not_null() & ~possible.list.contains(assumed)
+        doubt = pl.when(is_ruled_out).then(pl.format(_RULED_OUT, possible.list.join(" or "), assumed))
         ops = ops.join(captures, on="capture", maintain_order="left").with_columns(
             pl.col("is_ambiguous").fill_null(False),
             compiled_index=pl.int_range(pl.len()).over("capture"),
-            generation=pl.coalesce(
-                generation,
-                "device_generation",
-                generation.min().over("capture"),
-                pl.lit(self._settings.generation),
-            ),
+            generation=pl.when(is_ruled_out).then(None).otherwise(pl.coalesce(generation, assumed)),
+            note=pl.concat_str("note", doubt, separator=" ", ignore_nulls=True).replace("", None),
             instrumentation=_heaviest("instrumentation", "traced")
             .cast(_HEAVINESS)
             .max()
