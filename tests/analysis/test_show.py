@@ -6,6 +6,7 @@ from tests.support.captures import ask, timed
 from tests.support.commands import xkpipe
 from tests.support.compiled import FIXTURES
 from xkpipe import Fleet, XkpipeError
+from xkpipe.simulate import Capture, Op
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,13 @@ def test_bundles_are_listed_one_by_one(compiled):
     rows = json.loads(xkpipe(*arguments, "--format", "json")[0])
     assert [row["bundle"] for row in rows] == list(range(355))
     assert sum(row["vector_spill"] for row in rows) == 28
-    assert "// kernels.py:" in xkpipe(*arguments)[0]
+    for name, track in (("vst(spill)", "vector_spill"), ("vld(fill)", "vector_fill")):
+        assert [(row["instructions"] or []).count(name) for row in rows] == [row[track] for row in rows]
+    text = xkpipe(*arguments)[0]
+    assert "// kernels.py:" in text
+    assert (text.count("vst(spill)"), text.count("vld(fill)")) == (28, 28)
+    compared = compiled.show("softmax@v4", "softmax@v6e", part="bundles").rows
+    assert compared.filter(item="vst(spill)").select("a_number", "b_number").rows() == [(28, None)]
 
 
 def test_what_cannot_be_shown_says_why(compiled, fleet, runs):
@@ -63,6 +70,18 @@ def test_what_cannot_be_shown_says_why(compiled, fleet, runs):
     fleet.ingest(timed(1).save(runs))
     with pytest.raises(XkpipeError, match="register_llo_debug_info"):
         fleet.show("matmul")
+
+
+def test_a_kernel_that_only_ran_is_known_and_said_to_lack_its_code(fleet, runs):
+    capture = Capture("v6e")
+    capture.core().run(Op("RPA-bq_32-p_64-.1", ["f32[8]"], "f32[8]", is_pallas=True), 10)
+    fleet.ingest(capture.save(runs), FIXTURES / "v6e/softmax")
+    ((kernel, kernel_id),) = fleet.top().select("kernel", "kernel_id").rows()
+    for name in ("RPA", "RPA@v6e", kernel, kernel_id[:8]):
+        with pytest.raises(XkpipeError, match=r"has timings, but .* no HLO or schedule.*llo_debug_info"):
+            fleet.show(name)
+    with pytest.raises(XkpipeError, match="Did you mean RPA"):
+        fleet.show("RPAA")
 
 
 def test_a_kernel_that_was_only_compiled_is_explained_by_its_code(compiled):

@@ -8,7 +8,7 @@ import polars as pl
 from xkpipe.sql.connection import Connection
 
 VIEWS = """_compiled kernel_schedules schedule_tracks schedule_loops schedule_sources
-    schedule_instructions bundles pallas_kernels pallas_buffers pallas_matmuls"""
+    schedule_instructions bundles pallas_kernels pallas_buffers pallas_matmuls _kernels"""
 """Those that the connection must have."""
 
 Row = dict[str, Any]

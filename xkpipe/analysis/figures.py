@@ -12,7 +12,11 @@ Figures = Iterator[tuple[str, str | float]]
 HOW_TO_GET = (
     "Keep the .xplane.pb, and set LIBTPU_INIT_ARGS=--xla_xprof_register_llo_debug_info=true for schedules."
 )
-MNEMONIC = pl.coalesce("mnemonic", pl.format("opcode {}", "opcode"))
+INSTRUCTION = pl.concat_str(
+    pl.coalesce("mnemonic", pl.format("opcode {}", "opcode")),
+    pl.when("is_spill").then(pl.lit("(spill)")).when("is_fill").then(pl.lit("(fill)")),
+    ignore_nulls=True,
+)
 
 _COUNTS = {
     "bundles": "bundle_count",
@@ -87,4 +91,4 @@ def schedule(code: Code, row: Row) -> Figures:
 
 
 def instruction_counts(code: Code) -> Figures:
-    yield from code.rows("schedule_instructions").group_by(name=MNEMONIC).len().sort("name").iter_rows()
+    yield from code.rows("schedule_instructions").group_by(name=INSTRUCTION).len().sort("name").iter_rows()

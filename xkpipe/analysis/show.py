@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -44,7 +45,7 @@ def show(connection: Connection, names: list[str], part: Part) -> Listing:
         raise StoreError(
             f"no capture that matches holds a Pallas call's HLO or a schedule. {figures.HOW_TO_GET}"
         )
-    found = [_matches(ops, name) for name in names]
+    found = [_matches(connection, ops, name) for name in names]
     # Two kernels are compared on one generation, where they share one.
     shared = [g for g in found[0]["generation"].drop_nulls() if g in found[-1]["generation"]]
     if len(found) > 1 and shared:
@@ -63,15 +64,30 @@ def show(connection: Connection, names: list[str], part: Part) -> Listing:
     return Listing("\n".join([*titles, "", *lines]).rstrip() + "\n", rows, tuple(notes))
 
 
-def _matches(ops: pl.DataFrame, name: str) -> pl.DataFrame:
+def _matches(connection: Connection, ops: pl.DataFrame, name: str) -> pl.DataFrame:
     bare, _, spelling = name.rpartition("@")
     if not (bare and (generation := find_generation(spelling))):
-        return matching_kernels(ops, name)
-    matches = matching_kernels(ops, bare)
+        return _with_code(connection, ops, name)
+    matches = _with_code(connection, ops, bare)
     if generation.name not in matches["generation"]:
         known = ", ".join(matches["generation"].fill_null("an unknown generation").unique().sort())
         raise UsageError(f"{bare!r} was not compiled for {generation.name}, only for {known}.")
     return matches.filter(generation=generation.name)
+
+
+def _with_code(connection: Connection, ops: pl.DataFrame, name: str) -> pl.DataFrame:
+    with suppress(UsageError):
+        return matching_kernels(ops, name)
+    query = "FROM _kernels WHERE scope = '' ORDER BY total_self_ps DESC, kernel_key"
+    known = pl.concat([connection.sql(query).pl(), ops], how="diagonal_relaxed")
+    kernel = matching_kernels(known, name).row(0, named=True)
+    if kernel["core_type"] == "gpu":
+        raise StoreError(f"{name!r} ran on a GPU. Only a TPU's kernels have a schedule or Mosaic text.")
+    lack = "schedule" if kernel["is_pallas"] is False else "HLO or schedule"
+    raise StoreError(
+        f"{name!r} has timings, but the captures that match hold no {lack} for it. {figures.HOW_TO_GET} "
+        "Or compile it without a TPU, with xkpipe.capture.compile_for."
+    )
 
 
 def _others(name: str, ops: pl.DataFrame) -> list[str]:
@@ -148,7 +164,7 @@ def _bundle_rows(code: Code) -> pl.DataFrame:
     instructions, bundles = code.rows("schedule_instructions", "ordinal"), code.rows("bundles", "bundle")
     number = "bundle" if len(bundles) else "final_bundle"
     contents = instructions.group_by(number).agg(
-        instructions=figures.MNEMONIC, source=pl.col("source").drop_nulls().first()
+        instructions=figures.INSTRUCTION, source=pl.col("source").drop_nulls().first()
     )
     if bundles.is_empty():
         return contents.sort(number)
