@@ -12,6 +12,7 @@ import yaml
 
 from tests.support.captures import NOON, timed
 from tests.support.commands import xkpipe
+from tests.support.compiled import FIXTURES
 from tests.support.shared import PROJECT
 from xkpipe import Fleet, XkpipeError
 from xkpipe.report.dashboards import read_dashboards
@@ -30,6 +31,21 @@ def test_an_empty_store_has_a_report_that_says_what_to_do(tmp_path):
     report = Fleet(tmp_path / "store").report(tmp_path / "out")
     assert report.problems == ()
     assert "No run matches" in (report.folder / "summary.md").read_text()
+
+
+def test_kernels_that_were_only_compiled_have_their_schedules_listed(fleet, tmp_path):
+    fleet.ingest(FIXTURES)
+    found = panels(fleet.report(tmp_path / "out", details=0).folder)
+    columns = ("op", "generation", "bundles", "final_bundles", "spills")
+    rows = [tuple(row[column] for column in columns) for row in found["Schedules"]["rows"]]
+    assert rows[0] == ("softmax.1", "v4", 355, 246, 28)
+    assert sorted(rows[1:]) == [
+        ("fusion", "v4", 85, None, 0),
+        ("fusion", "v6e", 20, None, 0),
+        ("matmul.1", "v6e", 404, 198, 0),
+        ("matmul.1", "v6e", 448, 236, 0),
+        ("softmax.1", "v6e", 423, 151, 0),
+    ]
 
 
 def test_every_built_in_panel_names_its_evidence_and_what_to_do_without_data():
