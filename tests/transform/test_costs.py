@@ -17,6 +17,17 @@ def test_wasted_time_is_what_the_nearer_roof_leaves():
     assert ask(capture, WASTE) == [pytest.approx((15, 1))]
 
 
+def test_wasted_time_follows_a_cost_model_and_its_dtype_in_every_view(fleet, runs):
+    # The declared cost is overruled. In 10 µs a v5e can do 3.94e9 int8 operations.
+    model = '[labels]\nteam = "a"\n[costs.matmul]\nflops = "985e6"\nbytes = "1"\ndtype = "int8"'
+    (runs / "xkpipe.toml").write_text(model)
+    fleet.ingest(timed(10, 10, op=replace(MATMUL, flops=1, hbm_bytes=1)).save(runs))
+    views = ["kernel_runs", "fleet_kernels", "fleet_families", "fleet_jobs", "fleet_labels", "fleet_weeks"]
+    queries = [f"SELECT wasted_us FROM {view}" for view in views]
+    query = " UNION ALL ".join([*queries, "SELECT recoverable_us FROM opportunities"])
+    assert ask(fleet, query) == [pytest.approx((15,))] * 7
+
+
 @pytest.mark.parametrize(
     "op", [MATMUL, Op("fusion", flops=-1, hbm_bytes=-1), Op("fusion", flops=2**64 - 1, hbm_bytes=-1)]
 )

@@ -56,6 +56,6 @@ def print_hotspots(rows: pl.DataFrame) -> None:
     )
     if any(line["wasted"][0] in "?≥" for line in lines):
         say(
-            "Wasted time needs declared FLOPs, HBM bytes (not in trace JSON) and the device's peaks. "
-            "? is unknown, and ranks last; ≥ is known in part. `xkpipe explain KERNEL` says what is missing."
+            "Wasted time needs a kernel's bound, and so its costs and the device's peaks. "
+            "? is unknown, and ranks last; ≥ is known in part. `xkpipe explain KERNEL` says why."
         )

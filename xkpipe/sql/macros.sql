@@ -44,3 +44,30 @@ CREATE MACRO _generations_with(mxus, vector_alus) AS CASE
     WHEN mxus = 4 AND vector_alus = 4 THEN ['v5e', 'v5p']
     WHEN mxus = 2 AND vector_alus = 4 THEN ['v6e', 'v7x']
 END;
+
+-- The link off the chip that an op's data crosses, if any. No capture gives a link's peak.
+-- `interconnect` is for the ops whose `activity` is `collective`.
+CREATE MACRO _link(category, kernel, is_pallas, memory_spaces) AS (
+    CASE
+        WHEN contains(memory_spaces, 'host') OR regexp_matches(category, 'host|infeed|outfeed') THEN 'host'
+        WHEN
+            regexp_matches(
+                concat(category, ' ', CASE WHEN NOT is_pallas THEN kernel END),
+                'all-reduce|all-gather|all-to-all|reduce-scatter|collective|(^| )((send|recv)\b|[nr]ccl)'
+            )
+            THEN 'interconnect'
+    END
+);
+
+-- Whether the roofline can tell what limits a kernel. Near one roof, the other matters little.
+CREATE MACRO _has_bound(efficiency, has_both_roofs, link) AS (
+    coalesce(link IS NULL AND efficiency >= CASE WHEN has_both_roofs THEN 0 ELSE 0.7 END, FALSE)
+);
+
+-- In an async op the core only issues or waits, whatever the transfer's costs.
+CREATE MACRO _wasted_share(efficiency, has_both_roofs, link, is_async) AS (
+    CASE
+        WHEN is_async THEN 1
+        WHEN _has_bound(efficiency, has_both_roofs, link) AND efficiency <= 1 THEN 1 - efficiency
+    END
+);

@@ -29,7 +29,7 @@ _TIMED = """WITH medians AS (
                 AS median_high_us
         FROM ranked GROUP BY ALL
     )
-    SELECT * EXCLUDE (labels, total_self_ps, rated_ps), kernel_id AS identity, total_self_ps / 1e6 AS self_us
+    SELECT * EXCLUDE (labels, total_self_ps), kernel_id AS identity, total_self_ps / 1e6 AS self_us
     FROM _kernels
     LEFT JOIN medians USING (kernel_key, is_simulated) LEFT JOIN ranges USING (kernel_key, is_simulated)
     WHERE scope = '' ORDER BY self_us DESC, kernel_key"""

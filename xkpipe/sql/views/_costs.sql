@@ -8,7 +8,7 @@ WITH sums AS (
         costs.cost_source,
         sum(costs.amount) / nullif(sum(costs.calls), 0) AS per_call,
         sum(costs.roof_ps)
-        / nullif(sum(costs.calls) FILTER (WHERE costs.roof_ps IS NOT NULL), 0)
+        / nullif(sum(CASE WHEN costs.roof_ps IS NOT NULL THEN costs.calls END), 0)
         / 1e6 AS roof_us,
         min(costs.peak_per_s) AS peak_per_s,
         min(costs.peak_source) AS peak_source,

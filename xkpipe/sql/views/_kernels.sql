@@ -4,7 +4,6 @@
 -- mean_us: Mean duration of a call. A megacore call takes as long as its slower core.
 -- min_us: Duration of the shortest call.
 -- max_us: Duration of the longest call.
--- wasted_us: Self time × (1 − utilization). Null where costs or peaks are unknown, or imply over the peak.
 -- first_seen_at: The start of the first capture that it appears in.
 -- last_seen_at: The start of the last capture that it appears in.
 WITH numbered AS (
@@ -40,24 +39,25 @@ sums AS (
     SELECT
         _scopes.scope,
         rollups.kernel_key,
-        rollups.kernel_id,
-        rollups.generation,
-        rollups.variant,
-        rollups.instrumentation,
         _scopes.is_simulated,
+        -- The key determines these, and any value is quicker to find than the least.
+        any_value(rollups.kernel_id) AS kernel_id,
+        any_value(rollups.generation) AS generation,
+        any_value(rollups.variant) AS variant,
+        any_value(rollups.instrumentation) AS instrumentation,
+        any_value(rollups.kernel) AS kernel,
+        any_value(rollups.core_type) AS core_type,
+        any_value(rollups.operand_shapes) AS operand_shapes,
+        any_value(rollups.result_shapes) AS result_shapes,
+        any_value(rollups.memory_spaces) AS memory_spaces,
         min(_scopes.job) AS job,
         min(_scopes.run) AS run,
         any_value(_scopes.labels) AS labels,
-        min(rollups.kernel) AS kernel,
         min(rollups.family) AS family,
         min(rollups.category) AS category,
-        min(rollups.core_type) AS core_type,
         bool_or(rollups.is_pallas) AS is_pallas,
         bool_or(rollups.is_async) AS is_async,
         bool_or(rollups.is_container) AS is_container,
-        min(rollups.operand_shapes) AS operand_shapes,
-        min(rollups.result_shapes) AS result_shapes,
-        min(rollups.memory_spaces) AS memory_spaces,
         min(rollups.framework_op) AS framework_op,
         min(rollups.source) AS source,
         sum(rollups.calls)::BIGINT AS calls,
@@ -66,8 +66,6 @@ sums AS (
         min(rollups.min_ps) / 1e6 AS min_us,
         max(rollups.max_ps) / 1e6 AS max_us,
         sum(rollups.total_self_ps) AS total_self_ps,
-        sum(rollups.wasted_ps) / 1e6 AS wasted_us,
-        sum(rollups.rated_ps) AS rated_ps,
         min(_scopes.captured_at) AS first_seen_at,
         max(_scopes.captured_at) AS last_seen_at,
         bool_or(_scopes.has_loss) AS has_loss
@@ -78,6 +76,7 @@ sums AS (
 
 SELECT
     sums.*,
+    _link(sums.category, sums.kernel, sums.is_pallas, sums.memory_spaces) AS link,
     coalesce(run_counts.fleet_runs, 1) AS runs
 FROM sums
 LEFT JOIN run_counts USING (scope, kernel_key, is_simulated)

@@ -31,7 +31,8 @@ SELECT
     hbm_bytes * rated_calls AS all_hbm_bytes,
     on_chip_read_bytes * rated_calls AS all_on_chip_read_bytes,
     on_chip_write_bytes * rated_calls AS all_on_chip_write_bytes,
-    CASE WHEN utilization <= 1 THEN round(core_self_ps * (1 - utilization))::BIGINT END AS core_wasted_ps
+    CASE WHEN wasted_ps IS NOT NULL THEN round(core_self_ps * (1 - utilization))::BIGINT END
+        AS core_wasted_ps
 FROM executed
 UNION ALL BY NAME
 SELECT

@@ -14,8 +14,9 @@
 -- efficiency: The larger of the two, never clamped. A lower limit if one of them is unknown.
 -- nearest_roof: `flops`, `hbm_bytes`, `on_chip_read_bytes` or `on_chip_write_bytes`, however far it is.
 -- bound: `compute` or `memory`; `latency` under 10% of every roof; `unknown` if a roof that might be
---     nearer is unknown.
--- headroom_us: What a call would save at its nearest roof. Null where it seems to be over it.
+--     nearer is unknown, as that of the interconnect or the host link always is.
+-- headroom_us: What a call would save at its nearest roof. Null where it seems to be over it, and for
+--     collectives and host transfers.
 -- is_over_peak: Whether the costs imply more than a peak, so that they or the peak are wrong.
 -- counted_flops: MXU FLOPs of one call by counters. Padding counts, and vector work does not.
 -- user_flops: FLOPs of one call by the cost model in `xkpipe.toml`.
@@ -82,7 +83,7 @@ judged AS (
     SELECT
         *,
         CASE
-            WHEN efficiency IS NULL OR (NOT has_both_roofs AND efficiency < 0.7) THEN 'unknown'
+            WHEN NOT _has_bound(efficiency, has_both_roofs, link) THEN 'unknown'
             WHEN efficiency < 0.1 THEN 'latency'
             WHEN nearest_roof = 'flops' THEN 'compute'
             ELSE 'memory'
@@ -106,7 +107,7 @@ SELECT
     mean_us,
     bound,
     efficiency,
-    CASE WHEN efficiency <= 1 THEN mean_us * (1 - efficiency) END AS headroom_us,
+    CASE WHEN efficiency <= 1 AND link IS NULL THEN mean_us * (1 - efficiency) END AS headroom_us,
     flops_per_call,
     flops_source,
     bytes_per_call,
@@ -137,6 +138,8 @@ SELECT
         WHEN bound != 'unknown' THEN NULL
         WHEN mean_us IS NULL THEN 'Dropped trace buffers clip all its calls. Profile fewer steps.'
         WHEN is_async THEN 'It only starts, or waits for, a transfer that runs beside other ops.'
+        WHEN link = 'interconnect' THEN 'It is a collective, and the interconnect''s roof is unknown.'
+        WHEN link = 'host' THEN 'It moves data to or from the host, and that link''s roof is unknown.'
         WHEN is_container THEN 'It runs other ops, which have rooflines of their own.'
         WHEN flops_per_call IS NULL AND bytes_per_call IS NULL
             THEN 'No cost is known. Give a cost model in xkpipe.toml, or a cost_estimate, or count them.'

@@ -2,20 +2,19 @@
 --
 -- runs: Number of runs.
 -- self_us: Self time of all kernels in the profiled stretches, on all traced chips.
--- wasted_us: Self time × (1 − utilization), of the kernels whose declared costs and peaks are known.
+-- wasted_us: Wasted time, of the kernels where that is known by the costs in `fleet_roofline`.
 -- rated_share: The share of self time that `wasted_us` speaks for.
 -- pallas_share: The share of self time that is in Pallas kernels.
 SELECT
-    _live.job,
-    _live.run,
-    rollups.generation,
-    _live.is_simulated,
-    any_value(_live.labels) AS labels,
-    sum(rollups.total_self_ps) / 1e6 AS self_us,
-    sum(rollups.wasted_ps) / 1e6 AS wasted_us,
-    sum(rollups.rated_ps) / 1e6 AS rated_us,
-    sum(rollups.total_self_ps * rollups.is_pallas::INTEGER) / 1e6 AS pallas_us,
-    bool_or(_live.has_loss) AS has_loss
-FROM stored.kernel_rollups AS rollups
-INNER JOIN _live USING (capture_id)
+    job,
+    run,
+    generation,
+    is_simulated,
+    any_value(labels) AS labels,
+    sum(total_self_ps) / 1e6 AS self_us,
+    sum(total_self_ps * wasted_share) / 1e6 AS wasted_us,
+    sum(total_self_ps * (wasted_share IS NOT NULL)::INTEGER) / 1e6 AS rated_us,
+    sum(total_self_ps * is_pallas::INTEGER) / 1e6 AS pallas_us,
+    bool_or(has_loss) AS has_loss
+FROM _capture_waste
 GROUP BY ALL

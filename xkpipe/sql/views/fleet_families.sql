@@ -11,10 +11,10 @@ SELECT
     sum(total_self_ps) / 1e6 AS self_us,
     sum(time_share) AS time_share,
     sum(wasted_us) AS wasted_us,
-    sum(rated_ps) / nullif(sum(total_self_ps), 0) AS rated_share,
+    sum(rated_share * total_self_ps) / nullif(sum(total_self_ps), 0) AS rated_share,
     instrumentation,
     bool_or(has_loss) AS has_loss,
     is_simulated
-FROM _kernel_totals
+FROM _kernel_waste
 WHERE scope = ''
 GROUP BY ALL

@@ -33,5 +33,5 @@ SELECT
     last_seen_at,
     has_loss,
     is_simulated
-FROM _kernel_totals
+FROM _kernel_waste
 WHERE scope = ''

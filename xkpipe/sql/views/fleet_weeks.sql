@@ -5,26 +5,25 @@
 -- runs: Number of runs that it appears in.
 -- mean_us: Mean duration of a call.
 -- self_us: Self time of all calls, on all chips.
--- wasted_us: Self time × (1 − utilization), where declared costs and peaks are known.
+-- wasted_us: Wasted time, where that is known by the costs in `fleet_roofline`.
 -- time_share: Its share of the week's self time on its generation; real and simulated apart.
 WITH sums AS (
     SELECT
-        date_trunc('week', _live.captured_at)::DATE AS week,
+        date_trunc('week', rollups.captured_at)::DATE AS week,
         rollups.generation,
         min(rollups.kernel) AS kernel,
         rollups.kernel_id,
         min(rollups.family) AS family,
-        count(DISTINCT _live.run) AS runs,
+        count(DISTINCT rollups.run) AS runs,
         sum(rollups.calls)::BIGINT AS calls,
         sum(rollups.timed_ps) / nullif(sum(rollups.calls - rollups.clipped_calls), 0) / 1e6 AS mean_us,
         sum(rollups.total_self_ps) / 1e6 AS self_us,
-        sum(rollups.wasted_ps) / 1e6 AS wasted_us,
+        sum(rollups.total_self_ps * rollups.wasted_share) / 1e6 AS wasted_us,
         rollups.variant,
         rollups.instrumentation,
-        bool_or(_live.has_loss) AS has_loss,
-        _live.is_simulated
-    FROM stored.kernel_rollups AS rollups
-    INNER JOIN _live USING (capture_id)
+        bool_or(rollups.has_loss) AS has_loss,
+        rollups.is_simulated
+    FROM _capture_waste AS rollups
     GROUP BY ALL
 )
 

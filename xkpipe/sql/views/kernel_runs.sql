@@ -35,6 +35,6 @@ SELECT
     runs.labels,
     totals.has_loss,
     totals.is_simulated
-FROM _kernel_totals AS totals
+FROM _kernel_waste AS totals
 INNER JOIN runs ON totals.scope = runs.run
 WHERE totals.scope > ''

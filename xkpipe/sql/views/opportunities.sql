@@ -34,12 +34,6 @@ tunings AS (
     FROM family_variants
 ),
 
-collectives AS (
-    SELECT DISTINCT kernel_key
-    FROM stored.ops
-    WHERE activity = 'collective'
-),
-
 remedies AS (
     SELECT
         totals.*,
@@ -54,20 +48,16 @@ remedies AS (
         unnest([
             tunings.gain_us,
             CASE
-                WHEN stalled.stalled_share > 0
+                -- A blocking transfer's waits are its work.
+                WHEN stalled.stalled_share > 0 AND (totals.link IS NULL OR totals.is_async)
                     THEN least(stalled.stalled_share * totals.self_us, roofline.headroom_us * totals.calls)
             END,
-            -- A collective's roof is the interconnect's, which no capture gives.
-            CASE
-                WHEN roofline.bound != 'unknown' AND collectives.kernel_key IS NULL
-                    THEN roofline.headroom_us * totals.calls
-            END
+            CASE WHEN roofline.bound != 'unknown' THEN roofline.headroom_us * totals.calls END
         ]) AS remedy_us
     FROM _kernel_totals AS totals
     INNER JOIN _roofline AS roofline USING (scope, is_simulated, kernel_key)
     LEFT JOIN stalled USING (kernel_key, is_simulated)
     LEFT JOIN tunings USING (kernel_key, is_simulated)
-    LEFT JOIN collectives USING (kernel_key)
     WHERE
         scope = '' AND NOT totals.is_container AND NOT coalesce(roofline.is_over_peak, FALSE)
         AND NOT coalesce(tunings.is_replaced, FALSE)

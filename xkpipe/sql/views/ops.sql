@@ -2,6 +2,8 @@
 -- Its HLO text is the `name` of its `event_metadata` entry.
 --
 -- calls: Number of calls that this core stands for; see `op_calls.is_lead_core`.
+-- wasted_ps: Self time × (1 − utilization), by declared costs. Null over a peak, and for a blocking
+--     collective or host transfer, whose roof is unknown.
 SELECT
     devices.capture_id,
     devices.job,
@@ -10,7 +12,11 @@ SELECT
     devices.core_type,
     devices.generation,
     devices.instrumentation,
-    raw.* EXCLUDE (capture_id, kernel_key),  -- noqa: RF02
+    raw.* EXCLUDE (capture_id, kernel_key, wasted_ps),  -- noqa: RF02
+    CASE
+        WHEN raw.is_async OR _link(raw.category, raw.kernel, raw.is_pallas, raw.memory_spaces) IS NULL
+            THEN raw.wasted_ps
+    END AS wasted_ps,
     devices.labels,
     devices.has_loss,
     devices.is_simulated
