@@ -5,6 +5,7 @@ import re
 
 import polars as pl
 
+from xkpipe.display.names import short_name
 from xkpipe.errors import UsageError
 from xkpipe.transform.identity import without_numbering
 
@@ -14,6 +15,9 @@ _SHORTEST_ID = 6
 def matching_kernels(kernels: pl.DataFrame, name: str) -> pl.DataFrame:
     """Those with this name, else an id or variant that starts so, else this op name, else this family."""
     name = name.strip()
+    if "~" in name:
+        whole = pl.concat([kernels["kernel"], kernels["family"]]).drop_nulls().unique()
+        name = next((other for other in whole if short_name(other) == name), name)
     is_id = bool(re.fullmatch(rf"[0-9a-f]{{{_SHORTEST_ID},16}}", name))
     kernel, family = pl.col("kernel"), pl.col("family")
     for is_meant in (
@@ -29,5 +33,5 @@ def matching_kernels(kernels: pl.DataFrame, name: str) -> pl.DataFrame:
     names = list(dict.fromkeys([*kernels["kernel"], *kernels["family"]]))
     near = [other for other in names if name and name.lower() in other.lower()]
     near = list(dict.fromkeys(near + difflib.get_close_matches(name, names, cutoff=0.5)))[:5]
-    advice = f"Did you mean {' or '.join(near)}?" if near else "`xkpipe top` lists them."
+    advice = f"Did you mean {' or '.join(map(short_name, near))}?" if near else "`xkpipe top` lists them."
     raise UsageError(f"no kernel is called {name!r} in the captures that match. {advice}")

@@ -8,7 +8,10 @@ from itertools import compress, zip_longest
 
 from rich.cells import cell_len
 
+from xkpipe.display.names import short_name
+
 _NARROWEST_TEXT, _WIDEST_UNFITTED_TEXT = 16, 60
+_NAME_COLUMNS = ("kernel", "family", "op_name", "best_kernel")
 
 
 def print_table(
@@ -20,8 +23,12 @@ def print_table(
 ) -> None:
     """On a terminal, long text wraps, and then `spare` columns go. A number is never cut or wrapped.
 
-    A row's `remarks` stand on lines below it.
+    Long kernel names are shortened. A row's `remarks` stand on lines below it.
     """
+    rows = [
+        [short_name(cell) if name in _NAME_COLUMNS else cell for name, cell in zip(headers, row, strict=True)]
+        for row in rows
+    ]
     widths = [max(map(cell_len, column)) for column in zip(headers, *rows, strict=True)]
     if sys.stdout.isatty():
         least = [
