@@ -4,11 +4,12 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.captures import ask, timed
+from tests.support.captures import ask, connect_for, timed, trace_json
 from tests.support.commands import xkpipe
 from tests.support.counters import KERNEL, LEDGER, OTHER, busy_capture, near
-from xkpipe import XkpipeError
-from xkpipe.simulate import Capture, activity
+from xkpipe import XkpipeError, read_capture
+from xkpipe.analysis.explain import VIEWS, explain
+from xkpipe.simulate import Capture, Op, activity
 
 
 def items(findings, topic, column="value"):
@@ -131,3 +132,93 @@ def test_saturated_vector_alus_are_not_ranked_against_units_that_were_not_counte
     core.sample([*LEDGER, *slots])
     advice = items(explained(fleet, runs, capture), "try", "note")["vector_alu"]
     assert advice.startswith("The vector ALUs are 80% busy.")
+
+
+@pytest.mark.parametrize(
+    ("op", "link"),
+    [
+        (Op("psum", opcode="all-reduce"), "interconnect"),
+        (Op("all-gather-fusion"), "interconnect"),
+        (Op("copy", ["f32[8]{0:S(5)}"], "f32[8]{0}", opcode="copy"), "host"),
+        (Op("outfeed", opcode="outfeed"), "host"),
+    ],
+)
+def test_a_blocking_transfer_has_no_bound_waste_or_gain(op, link):
+    capture, op = Capture("v5e"), replace(op, flops=1, hbm_bytes=410_000)
+    capture.core().mark("SyncWait:1", 8).run(op, 10)
+    read = read_capture(capture.to_bytes())
+    query = """SELECT bound, headroom_us, (SELECT wasted_us FROM fleet_kernels),
+        (SELECT max(wasted_share) FROM op_profile), (SELECT count(*) FROM opportunities),
+        (SELECT activity = 'collective' FROM ops), reason FROM kernel_roofline"""
+    ((*claims, reason),) = ask(read, query)
+    assert claims == ["unknown", None, None, None, 0, link == "interconnect"]
+    assert link in reason
+    with connect_for(read, VIEWS) as connection:
+        findings = explain(connection, op.name)
+    assert items(findings, "try") == {link: None}
+    assert "headroom" not in items(findings, "bound")
+
+
+def test_a_long_call_far_under_its_roofs_is_not_told_to_batch(fleet, runs):
+    capture, op = Capture("v5e"), replace(OTHER, flops=1, hbm_bytes=1)
+    capture.core().run(replace(op, name="short"), 1).run(replace(op, name="long"), 5000)
+    assert "batching" in items(explained(fleet, runs, capture, "short"), "try", "note")["latency"]
+    assert "batching" not in items(fleet.explain("long"), "try", "note")["latency"]
+
+
+def test_queued_copies_share_their_time_in_flight(fleet, runs):
+    host, hbm = "f32[250000]{0:S(5)}", "f32[250000]{0}"
+    state = f"({hbm}, {host}, u32[]{{:S(2)}})"
+    start, done = Op("copy-start", [host], state, "copy-start"), Op("copy-done", [state], hbm, "copy-done")
+    capture = Capture("v6e")
+    # Two copies of 1 MB are in flight for 100 µs, of which compute hides 20.
+    capture.core(0).run(start, 1).run(start, 1).run(OTHER, 20).run(done, 28).run(done, 50).idle(500)
+    capture.core(0).run(start, 1).run(done, 49)
+    # This core's trace begins within a copy, so it does not count.
+    capture.core(1).run(done, 1).run(start, 1).run(done, 1)
+    expected = {"bytes": 1e6, "bandwidth": pytest.approx(3e6 / 150e-6)}
+    assert items(explained(fleet, runs, capture, "copy-done"), "transfer") == expected
+    assert items(fleet.explain("copy-start"), "transfer") == expected
+
+
+def test_the_generation_offered_is_refused_until_it_is_filled_in(fleet, runs):
+    (runs / "a.trace.json").write_bytes(trace_json(10))
+    fleet.ingest(runs)
+    _, snippet = items(fleet.explain("matmul"), "missing", "note")["generation"].split("\n")
+    assert any(snippet in row[-1] for row in read_capture(trace_json(10)).inspect().rows())
+    (runs / "xkpipe.toml").write_text(snippet)
+    with pytest.raises(XkpipeError, match="Fill in the one"):
+        fleet.rebuild()
+
+
+def test_io_bytes_is_not_offered_for_a_paged_cache(fleet, runs):
+    queries, cache = "bf16[1024,128]", "bf16[4000,128,128]"
+    op = Op("RPA", ["s32[256]", queries, cache], f"({queries}, {cache})", is_pallas=True)
+    warning, snippet = items(explained(fleet, runs, timed(10, op=op), "RPA"), "missing", "note")[
+        "cost"
+    ].split("\n", 1)
+    assert "in2 (131.1 MB) is a cache" in warning
+    (runs / "xkpipe.toml").write_text(snippet)
+    with pytest.raises(XkpipeError, match="no formula"):
+        fleet.rebuild()
+
+
+def test_mxu_use_matches_the_compute_roof_or_the_clock_is_blamed(demo_fleet, fleet, runs):
+    findings = demo_fleet.explain("tiled_matmul-buffers_1")
+    assert items(findings, "units")["mxu"] == near(items(findings, "bound")["compute"], 0.002)
+    assert "clock" not in items(findings, "bound")
+    capture, core = busy_capture(100, rates=activity(issued=1, mxu=0.55))
+    core.sample([*LEDGER, "MXU_BUSY_1", "MXU_BUSY_2"])
+    note = items(explained(fleet, runs, capture), "bound", "note")["clock"]
+    assert "55.0% of the cycles that ran, but 47.4% of the compute roof: that is for a faster clock" in note
+
+
+def test_long_names_are_shortened_in_tables_only_and_explain_takes_them(fleet, runs):
+    names = [f"{'a' * 300}{middle}{'z' * 300}" for middle in "12"]
+    capture = Capture("v5e")
+    capture.core().run(Op(names[0]), 2).run(Op(names[1]), 1)
+    fleet.ingest(capture.save(runs))
+    lines = xkpipe("top", "--store", fleet.store)[0].splitlines()
+    assert max(map(len, lines)) < 150
+    assert [fleet.explain(line.split()[0])["item"][0] for line in lines[2:]] == names
+    assert names[0] in xkpipe("top", "--store", fleet.store, "--format", "csv")[0]

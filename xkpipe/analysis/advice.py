@@ -9,6 +9,7 @@ from xkpipe.analysis.evidence import Evidence
 
 WORTH_SAYING = 0.05
 _SATURATED = 0.7
+_LONG_CALL_US = 100
 
 _FOR_CAUSE = {
     "collective_wait": "It waits for a collective. Overlap it with compute, or shard to exchange less.",
@@ -23,6 +24,10 @@ _FOR_CAUSE = {
     "power_throttle": "The core throttles itself for power. Fewer FLOPs or a narrower dtype draw less.",
     "no_bundle": "The vector side has nothing to issue. Simplify index maps, branches and scalar loops.",
 }
+_FOR_LINK = {
+    "interconnect": "The core waits for it. Overlap it with compute, or shard to exchange less.",
+    "host": "The core waits for it. Overlap it with compute, or exchange less with the host.",
+}
 
 
 class Advice(NamedTuple):
@@ -36,6 +41,9 @@ def advise(evidence: Evidence) -> list[Advice]:
     """The largest gain first."""
     if not evidence.kernel["mean_us"]:
         return []
+    if evidence.kernel["link"] and not evidence.kernel["is_async"]:
+        # Its waits are its work, and with no roof nothing says how much of them could go.
+        return [Advice(evidence.kernel["link"], None, "measured_time", _FOR_LINK[evidence.kernel["link"]])]
     return sorted([*_from_stalls(evidence), *_from_roofline(evidence)], key=lambda a: -(a.gain_us or 0))
 
 
@@ -110,7 +118,8 @@ def _from_roofline(evidence: Evidence) -> Iterator[Advice]:
             "counters",
             f"The MXU executes {excess:.2f} times the FLOPs needed. Align tiles to 256; avoid f32 passes.",
         )
-    if (alu_use := evidence.use("vector_alu")) >= _SATURATED > evidence.use("mxu"):
+    alu_use = evidence.use("vector_alu")
+    if alu_use >= _SATURATED > evidence.use("mxu"):
         text = f"The vector ALUs are {alu_use:.0%} busy. Do less elementwise work, or do it in bf16."
         yield Advice("vector_alu", None, evidence.units["vector_alu"]["evidence"], text)
     if roofline["is_over_peak"] or bound == "unknown":
@@ -118,7 +127,13 @@ def _from_roofline(evidence: Evidence) -> Iterator[Advice]:
     source = roofline["flops_source" if roofline["nearest_roof"] == "flops" else "bytes_source"] or "compiler"
     if bound == "latency":
         text = "It is far under every roof. Give each call more work: larger blocks, batching or fusion."
-        if not evidence.stalls or evidence.stalls[0]["cause"] in ("unexplained", "issued"):
+        if mean_us >= _LONG_CALL_US:
+            text = (
+                "It is far under every known roof, and too long for a call's overhead to be why. "
+                "Look for vector work, gathers, small blocks or waits for other chips."
+            )
+        is_open = not evidence.stalls or evidence.stalls[0]["cause"] in ("unexplained", "issued")
+        if is_open and alu_use < _SATURATED:
             yield Advice("latency", roofline["headroom_us"], source, text)
     elif efficiency >= _SATURATED:
         less = (

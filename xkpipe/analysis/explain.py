@@ -13,19 +13,21 @@ from xkpipe.analysis.kernels import IDENTITY, compiled_op, known_kernels
 from xkpipe.analysis.matching import matching_kernels
 from xkpipe.analysis.missing import find_lacks
 from xkpipe.analysis.static import static_findings
+from xkpipe.analysis.transfers import transfer_findings
 from xkpipe.display.quantities import counted, percent
 from xkpipe.display.text import joined
 from xkpipe.errors import StoreError
 from xkpipe.sql.connection import Connection
 
 VIEWS = f"""{code.VIEWS} _static_cycles _kernel_totals _counter_sums _stall_shares _roofline
-    counter_catalog counter_configs device_time device_units"""
+    counter_catalog counter_configs device_time device_units op_calls"""
 """Those that the connection must have."""
 
 _MAIN_UNITS = """mxu vector_alu scalar_alu vector_load vector_store xlu hbm ici_read ici_write
     sparsecore_sequencer sparsecore_scalar sparsecore_vector vector_share"""
 _OTHERS_SHOWN = 4
 _UNLIKE_RUNS = 1.1
+_UNLIKE_CLOCKS = 0.05
 
 
 def explain(connection: Connection, name: str | None) -> pl.DataFrame:
@@ -42,7 +44,8 @@ def explain(connection: Connection, name: str | None) -> pl.DataFrame:
     kernel = matches.row(0, named=True)
     overview = _device_time(connection, kernel) if name is None and kernel["has_run"] else ()
     findings = explain_kernel(connection, kernel, compiled_op(connection, kernel, compiled))
-    return to_frame([*overview, *findings, *_others(matches[1:])])
+    transfer = transfer_findings(connection, kernel) if kernel["has_run"] else ()
+    return to_frame([*overview, *findings, *transfer, *_others(matches[1:])])
 
 
 def explain_kernel(connection: Connection, kernel: Row, op: Row | None) -> list[Finding]:
@@ -55,6 +58,7 @@ def explain_kernel(connection: Connection, kernel: Row, op: Row | None) -> list[
         *_identity(kernel),
         *_time(evidence),
         *_roofline(evidence.roofline),
+        *_clock(evidence),
         *_stalls(evidence),
         *_units(evidence),
         *(Finding("try", a.about, a.gain_us, "µs", None, a.evidence, a.text) for a in advise(evidence)),
@@ -139,6 +143,21 @@ def _roofline(roofline: Row) -> Iterator[Finding]:
         per_watt = roofline["flops_per_s_per_watt"]
         note = joined("of the chip's metered rails", per_watt and f"{per_watt / 1e9:,.4g} GFLOP/s per watt")
         yield Finding("bound", "energy", joules, "J", None, "power_meters", note)
+
+
+def _clock(evidence: Evidence) -> Iterator[Finding]:
+    """Counted FLOPs and MXU use come from the same counts, so only their denominators can set them apart."""
+    of_roof, of_cycles = evidence.roofline["compute_efficiency"], evidence.use("mxu")
+    is_counted = evidence.roofline["flops_source"] == "counters"
+    # Slower runs that were not counted would set them apart as well.
+    means = [mean for mean in evidence.run_means_us if mean] or [1]
+    least_gap = _UNLIKE_CLOCKS + max(means) / min(means) - 1
+    if is_counted and of_roof and of_cycles and abs(of_roof / of_cycles - 1) > least_gap:
+        note = (
+            f"MXU use is {of_cycles:.1%} of the cycles that ran, but {of_roof:.1%} of the compute roof: "
+            f"that is for a {'faster' if of_roof < of_cycles else 'slower'} clock than the core's."
+        )
+        yield Finding("bound", "clock", note=note)
 
 
 def _coverage(row: Row) -> str | None:

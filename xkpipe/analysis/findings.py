@@ -6,8 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 _TOPICS = (
-    *("device time", "kernel", "time per call", "bound", "stalls", "scalar holds", "units", "counters"),
-    *("schedule", "try", "missing", "also matches"),
+    *("device time", "kernel", "time per call", "bound", "transfer", "stalls", "scalar holds", "units"),
+    *("counters", "schedule", "try", "missing", "also matches"),
 )
 
 

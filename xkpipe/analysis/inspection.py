@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from xkpipe.config.sections import GENERATION_TO_FILL_IN
 from xkpipe.sql.connection import Connection
 
 Finding = tuple[str, str, str]
@@ -133,7 +134,7 @@ def _device(device: dict[str, Any]) -> Finding:
         traits.append(device["instrumentation"])
     span = device["span_ps"]
     traits.append(f"busy {device['busy_ps'] / span:.1%} of {span / 1e9:,.3f} ms" if span else "no ops")
-    remedy = "" if device["generation"] else 'Set it in xkpipe.toml, as in generation = "v6e".'
+    remedy = "" if device["generation"] else f"Set it in xkpipe.toml: {GENERATION_TO_FILL_IN}"
     return device["device"], ", ".join(traits), remedy
 
 

@@ -9,7 +9,9 @@ import polars as pl
 from xkpipe.analysis.advice import WORTH_SAYING
 from xkpipe.analysis.evidence import Evidence
 from xkpipe.capture.planning import plan
-from xkpipe.config.formulas import parse_shapes
+from xkpipe.config.formulas import Shape, parse_shapes
+from xkpipe.config.sections import GENERATION_TO_FILL_IN
+from xkpipe.display.quantities import scaled
 from xkpipe.hardware.generations import GENERATIONS, Generation
 
 _GPU_OPTIONS = {
@@ -26,15 +28,16 @@ class Lack(NamedTuple):
 
 def find_lacks(evidence: Evidence) -> Iterator[Lack]:
     kernel, roofline = evidence.kernel, evidence.roofline
-    if kernel["is_async"] or kernel["is_container"]:
+    # Neither costs nor counters would give these a bound.
+    if kernel["is_async"] or kernel["is_container"] or kernel["link"]:
         return
     generation = GENERATIONS.get(kernel["generation"])
     if kernel["core_type"] == "gpu":
         if evidence.counters.is_empty() and "AMD" not in (kernel["generation"] or ""):
             yield Lack("counters", f"No PM samples. Profile with:\n{_pasted(_GPU_OPTIONS)}")
     elif generation is None:
-        text = 'Peaks depend on it. Set it in xkpipe.toml and run `xkpipe rebuild`:\ngeneration = "v6e"'
-        yield Lack("generation", text)
+        text = "Peaks depend on it. Fill this in, in xkpipe.toml, and run `xkpipe rebuild`:"
+        yield Lack("generation", f"{text}\n{GENERATION_TO_FILL_IN}")
     elif kernel["core_type"] == "sparsecore":
         if generation.can_sample and evidence.counters.is_empty():
             yield Lack("counters", f"No SparseCore counters. {_options(evidence, generation, 'sparsecore')}")
@@ -110,17 +113,37 @@ def _cost_model(evidence: Evidence) -> str:
     what = " and ".join({"flops": "FLOPs", "bytes": "HBM bytes"}[name] for name in unknown)
     if kernel["result_shapes"] is None:
         return f"Its {what} are unknown, and the capture records no shapes for a cost model."
-    ranks = [len(shape.dimensions) for shape in parse_shapes(kernel["operand_shapes"])]
+    operands, results = parse_shapes(kernel["operand_shapes"]), parse_shapes(kernel["result_shapes"])
+    ranks = [len(shape.dimensions) for shape in operands]
     matrix = next((index for index, rank in enumerate(ranks) if rank > 1), None)
     examples = {
         "flops": '"size(out0)"'
         if matrix is None
         else f'"2 * size(out0) * in{matrix}[-1]"  # if it is a matmul',
-        "bytes": '"io_bytes"  # if it moves each operand and result once',
+        "bytes": '"io_bytes"  # if it moves all of each operand and result, once',
     }
+    warning = ""
+    if "bytes" in unknown and (cache := _likely_cache(operands, results)):
+        warning = (
+            f" Do not use io_bytes if {cache} is a cache, of which a call touches a part, as in paged "
+            "attention: io_bytes counts all of it, twice if it is also a result."
+        )
+        examples["bytes"] = '"<the bytes that a call reads and writes>"'
     lines = [
-        f"Its {what} are unknown. Adapt this in xkpipe.toml, and run `xkpipe rebuild`:",
+        f"Its {what} are unknown.{warning} Adapt this in xkpipe.toml, and run `xkpipe rebuild`:",
         f"[costs.{json.dumps(kernel['family'], ensure_ascii=False)}]",
         *(f"{name} = {examples[name]}" for name in unknown),
     ]
     return "\n".join(lines)
+
+
+def _likely_cache(operands: list[Shape], results: list[Shape]) -> str | None:
+    """An operand that outweighs all arrays of other shapes, where there are integers to index it with."""
+    largest = max(operands, key=lambda shape: shape.bytes, default=None)
+    rest = [shape for shape in (*operands, *results) if shape != largest]
+    if largest is None or largest.bytes <= sum(shape.bytes for shape in rest):
+        return None
+    has_indices = any(shape.dtype in ("s32", "u32") and shape.dimensions for shape in rest)
+    if not has_indices:
+        return None
+    return f"in{operands.index(largest)} ({scaled(largest.bytes, 'B')})"

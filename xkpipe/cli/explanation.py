@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from xkpipe.display.names import short_name
 from xkpipe.display.quantities import duration, scaled
 from xkpipe.display.text import joined, one_line
 
@@ -56,9 +57,9 @@ def _value(row: _Row) -> str:
         return f"{value:.1%}"
     if unit == "µs":
         return duration(value)
-    return (
-        scaled(value, unit) if unit in ("FLOP", "B", "J") else f"{value:,.{0 if value >= 100 else 3}f} {unit}"
-    )
+    if unit in ("FLOP", "B", "B/s", "J"):
+        return scaled(value, unit)
+    return f"{value:,.{0 if value >= 100 else 3}f} {unit}"
 
 
 def _source(row: _Row) -> str:
@@ -80,6 +81,7 @@ def _bar_lines(topic: str, rows: list[_Row]) -> list[str]:
 
 
 def _text_lines(rows: list[_Row], width: int) -> list[str]:
+    rows = [{**row, "item": short_name(row["item"])} for row in rows]
     item_pad, value_pad = max(len(row["item"]) for row in rows), max(len(_value(row)) for row in rows)
     lines = []
     for row in rows:

@@ -11,6 +11,9 @@ from xkpipe.errors import ConfigError
 from xkpipe.hardware.counters import SAMPLED_AT_ONCE, WIDTH_BITS
 from xkpipe.hardware.generations import DTYPES, GENERATIONS, find_generation
 
+GENERATION_TO_FILL_IN = f'generation = "<one of {", ".join(GENERATIONS)}>"'
+"""Refused as it stands. A real generation would be pasted unread, and give plausible but wrong rooflines."""
+
 _Check = Callable[[str, Any], Any]
 
 
@@ -73,6 +76,8 @@ def _text(key: str, value: object) -> str:
 
 def _generation(value: object) -> str:
     generation = find_generation(_text("generation", value).strip())
+    if str(value).startswith("<"):
+        raise ConfigError(f"`generation` is still {value!r}. Fill in the one that the capture ran on.")
     if generation is None:
         raise ConfigError(f"`generation` is {value!r}. Use one of {', '.join(GENERATIONS)}.")
     return generation.name

@@ -13,6 +13,8 @@ from xkpipe.simulate.ops import Op
 from xkpipe.simulate.timeline import Capture
 
 _DURATIONS_US = {1: 125.5, 3: 88.0}
+_CLOCK_GHZ = 2.2
+"""That of the data sheet's peak, which a simulated plane records."""
 _CALLS, _TILES, _WORKING_US = 8, 16, 84.0
 _ROWS, _DEPTH, _COLUMNS = 8192, 4096, 1024
 _HBM_BYTES = 2 * (_ROWS * _DEPTH + _DEPTH * _COLUMNS + _ROWS * _COLUMNS)
@@ -33,7 +35,8 @@ def write_tiled_matmuls(folder: Path, start: datetime) -> list[Path]:
     """One run of each version. As real Pallas kernels mostly do, they declare no cost."""
     paths = []
     for buffers, duration_us in _DURATIONS_US.items():
-        capture = Capture("v7x", host="simulated-matmul-w0", start=start + timedelta(hours=buffers))
+        when = start + timedelta(hours=buffers)
+        capture = Capture("v7x", host="simulated-matmul-w0", start=when, clock_ghz=_CLOCK_GHZ)
         op = Op(
             f"tiled_matmul-buffers_{buffers}.1",
             [f"bf16[{_ROWS},{_DEPTH}]", f"bf16[{_DEPTH},{_COLUMNS}]"],
@@ -41,7 +44,7 @@ def write_tiled_matmuls(folder: Path, start: datetime) -> list[Path]:
             is_pallas=True,
             source="kernels/matmul.py:58",
         )
-        core, working = capture.core(0), _working(capture.generation.clock_hz)
+        core, working = capture.core(0), _working(_CLOCK_GHZ * 1e9)
         # With one buffer each tile waits for its input. With three, only the first does.
         waiting_tiles = _TILES if buffers == 1 else 1
         for _ in range(_CALLS):
