@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from xkpipe.analysis.top import Grouping, Ranking, top_query
 from xkpipe.config.text import storable
-from xkpipe.display.text import label_text
+from xkpipe.display.text import value_text
 from xkpipe.errors import StoreError, UsageError
 from xkpipe.sql.filters import Condition, Filters, to_condition
 from xkpipe.store.locations import storage_at
@@ -301,4 +301,4 @@ def _checked_job(job: str | None) -> str | None:
 def _checked_labels(labels: Mapping[str, object] | None) -> dict[str, str]:
     if any(not key.strip() for key in labels or {}):
         raise UsageError("a label's key is empty. Write KEY=VALUE, as in team=ads.")
-    return {storable(key): storable(label_text(value)) for key, value in (labels or {}).items()}
+    return {storable(key): storable(value_text(value)) for key, value in (labels or {}).items()}

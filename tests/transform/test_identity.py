@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from tests.support.captures import MATMUL, ask, timed
-from xkpipe.simulate import Op
+from xkpipe.simulate import Capture, Op
 from xkpipe.transform.hlo_text import parse_instructions
 
 FUSION = Op("fusion.1", ["f32[8,128]{1,0:T(8,128)}"], "f32[8]{0}", framework_op="jit(f)/jit(main)/add")
@@ -138,3 +138,15 @@ def test_any_text_is_split_as_one_pattern_would_split_it():
 def test_the_name_in_a_kernels_metadata_is_read_as_json(attribute, name):
     text = "%a = f32[] custom-call(), frontend_attributes={kernel_metadata=" + attribute
     assert parse_instructions(pl.Series([text]))["metadata_name"].to_list() == [name]
+
+
+def test_a_kernel_whose_ops_differ_takes_the_least_source_in_either_order():
+    ops = [replace(FUSION, name=f"fusion.{n}", source=f"{file}.py:1") for n, file in enumerate("bac")]
+    for ordered in (ops, ops[::-1]):
+        capture = Capture("v6e")
+        core = capture.core()
+        for op in (*ordered, MATMUL):
+            core.run(op, 10)
+        assert ask(capture, "SELECT calls, source FROM kernel_runs WHERE kernel = 'fusion'") == [
+            (3, "a.py:1")
+        ]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from xkpipe.capture.planning import Pass
 from xkpipe.config.files import FILE_NAME
+from xkpipe.display.text import value_text
 from xkpipe.errors import UsageError, XkpipeError
 
 
@@ -18,7 +19,7 @@ def config_text(labels: Mapping[str, object], taken: Pass) -> str:
     for key, value in sorted(labels.items(), key=lambda label: str(label[0])):
         if not isinstance(key, str) or not key.strip():
             raise UsageError(f'{key!r} cannot name a label. Use text, as in labels={{"team": "ads"}}.')
-        text = str(value).lower() if isinstance(value, bool) else str(value)
+        text = value_text(value)
         lines.append(f"{_quoted(key)} = {_quoted(text)}")
     for sampling in taken.sampling:
         lines += ["", f"[sampling.{sampling.component}]"]

@@ -129,7 +129,7 @@ def describe(
 
 
 def inspect(
-    file: Annotated[str, typer.Argument(help="An XSpace or a trace JSON, gzipped or not.")],
+    file: Annotated[str, typer.Argument(help="An XSpace or a trace JSON; on disk, or at gs:// or s3://.")],
     output_format: options.OutputFormat = Format.TABLE,
 ) -> None:
     """Say what one capture holds and lacks. It needs no store.

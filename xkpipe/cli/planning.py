@@ -8,6 +8,7 @@ import typer
 from xkpipe.cli import options
 from xkpipe.cli.messages import say
 from xkpipe.cli.options import Format
+from xkpipe.display.text import value_text
 from xkpipe.errors import UsageError
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def _rows(planned: "Plan") -> "pl.DataFrame":
     for number, each in enumerate(planned.passes, 1):
         sampled = {option_key(component): (component, names) for component, names in each.counters.items()}
         for key, value in {**each.options, **flags}.items():
-            text = str(value).lower() if isinstance(value, bool) else str(value)
+            text = value_text(value)
             rows.append((number, key, text, *sampled.get(key, (None, None))))
     schema = pl.Schema(
         {

@@ -7,6 +7,7 @@ from typing import Any
 
 from xkpipe.config.formulas import Formula
 from xkpipe.config.settings import Config, CostModel, CounterSettings, Sampling, Settings
+from xkpipe.display.text import value_text
 from xkpipe.errors import ConfigError
 from xkpipe.hardware.counters import SAMPLED_AT_ONCE, WIDTH_BITS
 from xkpipe.hardware.generations import DTYPES, GENERATIONS, find_generation
@@ -71,7 +72,7 @@ def _table(key: str, value: object) -> dict[str, Any]:
 def _text(key: str, value: object) -> str:
     if isinstance(value, dict | list):
         raise ConfigError(f'`{key}` must be one value. Write it as "text", and quote a key that has a dot.')
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return value_text(value)
 
 
 def _generation(value: object) -> str:

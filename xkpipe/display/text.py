@@ -23,8 +23,8 @@ def joined(*remarks: object) -> str | None:
     return "; ".join(str(remark) for remark in remarks if remark) or None
 
 
-def label_text(value: object) -> str:
-    """A label's value, spelled as in `xkpipe.toml` whichever way it was given."""
+def value_text(value: object) -> str:
+    """A label's or an option's value, spelled as in TOML whichever way it was given."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple, TypedDict
 
-from xkpipe.display.text import label_text
+from xkpipe.display.text import value_text
 from xkpipe.errors import UsageError
 from xkpipe.hardware.generations import find_generation
 
@@ -107,7 +107,7 @@ def describe_filters(filters: Filters) -> str:
 
 def _listed(names: object) -> list[str]:
     several = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    return [label_text(name) for name in several]
+    return [value_text(name) for name in several]
 
 
 def _moment(value: str | date | datetime, time_of_day: time) -> datetime:

@@ -39,15 +39,13 @@ def total_ops(ops: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
         .agg(pl.col(*sums).sum(), core_calls=pl.len(), min_ps=pl.min("latency"), max_ps=pl.max("latency"))
         .collect()
     )
+    wasted = (pl.col("total_self_ps") * (1 - pl.col("utilization"))).round()
     return (
         ops.with_row_index("op")
         .join(totals, on="op", how="left", maintain_order="left")
         .with_columns(pl.col(*sums, "core_calls").cast(pl.Int64).fill_null(0))
         .with_columns(utilization=_utilization())
-        .with_columns(rated_ps=pl.when(pl.col("utilization") <= 1).then("total_self_ps"))
-        .with_columns(
-            wasted_ps=(pl.col("rated_ps") * (1 - pl.col("utilization"))).round().cast(pl.Int64, strict=False)
-        )
+        .with_columns(wasted_ps=pl.when(pl.col("utilization") <= 1).then(wasted.cast(pl.Int64, strict=False)))
     )
 
 
@@ -90,12 +88,11 @@ def kernel_traits(ops: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 
 def roll_up_kernels(ops: pl.DataFrame) -> pl.DataFrame:
     """The `kernel_rollups` table, from the ops of whole captures."""
-    ran, is_rated = ops.filter(pl.col("core_calls") > 0), pl.col("rated_ps").is_not_null().any()
+    ran = ops.filter(pl.col("core_calls") > 0)
     sums = ran.group_by("kernel_number").agg(
-        pl.col("calls", "clipped_calls", "total_self_ps", "timed_ps", "rated_ps").sum(),
+        pl.col("calls", "clipped_calls", "total_self_ps", "timed_ps").sum(),
         pl.col("min_ps").min(),
         pl.col("max_ps").max(),
-        wasted_ps=pl.when(is_rated).then(pl.col("wasted_ps").sum()),
     )
     return kernel_traits(ran, [*_KERNEL_KEY, *_KERNEL_TRAITS]).with_columns(sums.sort("kernel_number"))
 
