@@ -13,6 +13,9 @@ Targets = Iterator[Target]
 TILES = 130
 """They make the v6e capture 106 MB."""
 _READ_AND_HASH = "import hashlib, sys; hashlib.file_digest(open(sys.argv[1], 'rb'), 'sha256')"
+_IMPORTS = """import gc; gc.disable()
+import typer, pydantic.type_adapter, llvmlite.binding, pyarrow.parquet, pyarrow.compute, polars, duckdb
+gc.freeze()"""
 _QUICK_ROUNDS = 3
 """Commands of under a second run this many times as often."""
 
@@ -97,7 +100,16 @@ def many(bench: Bench) -> Targets:
 def ops(bench: Bench) -> Targets:
     path = bench.file("distinct_ops", 50_000)
     name = f"50,000 distinct ops with their HLO protos, {_megabytes(path):.0f} MB"
-    ours, theirs = bench.measure(bench.ingest(name, path), _export(path))
+    ours, theirs, _, _ = bench.measure(
+        bench.ingest(name, path),
+        _export(path),
+        bench.ingest(
+            "One capture of 100 kernels, which is all start-up", min(bench.input("runs", 100).rglob("*.pb"))
+        ),
+        Command(
+            "Only importing the libraries", [sys.executable, "-c", _IMPORTS], {"OPENBLAS_NUM_THREADS": 1}
+        ),
+    )
     yield Target("50,000 ops: times as fast as XProf", theirs.seconds / ours.seconds, at_least=3)
 
 
