@@ -19,7 +19,7 @@ from xkpipe.parallel import MapParts
 Result = TypeVar("Result")
 
 _ROWS_WORTH_A_THREAD = 20_000
-_MOST_WAITING_WRITES = 16
+_MOST_WAITING_WRITES = 8
 
 
 @dataclass(frozen=True)

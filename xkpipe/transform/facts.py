@@ -69,3 +69,9 @@ def distinct_texts(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct ones, and each text's row among them."""
     encoded = texts.to_arrow().dictionary_encode(null_encoding="encode")
     return pl.Series(texts.name, encoded.dictionary), pl.Series(encoded.indices)
+
+
+def in_own_memory(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy, for rows that are kept. polars has its own allocator, and cannot reuse what numpy frees."""
+    copy: pl.DataFrame = rows[np.arange(len(rows), dtype=np.uint32)]
+    return copy

@@ -8,7 +8,7 @@ import polars as pl
 from xkpipe.formats.spans import Mask
 from xkpipe.transform.compiled.streams import INSTRUCTION_STATS, TRACK_OF_EVENT, TRACK_STATS
 from xkpipe.transform.counters.readings import CounterPicker
-from xkpipe.transform.facts import Facts, at
+from xkpipe.transform.facts import Facts, at, in_own_memory
 from xkpipe.transform.search import entry_rows
 from xkpipe.transform.stat_lookup import StatLookup, StatTypes
 from xkpipe.transform.waits import WAIT_EVENT
@@ -105,7 +105,7 @@ class Selector:
                 is_chosen &= _is_launch_or_step(lookup, len(events))
             if is_chosen.any() or not len(events):
                 rows = np.flatnonzero(is_chosen)
-                selected[role] = pl.DataFrame(
+                chosen = pl.DataFrame(
                     {
                         "plane": events["plane"].to_numpy()[rows].astype(np.int32),
                         "line": events["line"].to_numpy()[rows].astype(np.int32),
@@ -116,6 +116,7 @@ class Selector:
                         **lookup.found(rows, len(events), _STATS_OF_ROLE[role]),
                     }
                 )
+                selected[role] = in_own_memory(chosen)
         return selected
 
 

@@ -104,8 +104,9 @@ def _module_names(facts: Facts, modules: pl.DataFrame) -> pl.DataFrame:
 
 def _with_costs(ops: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """Costs per execution. Newer runtimes put a custom call's on each event; then they are the mean."""
-    for name in EVENT_COSTS:
-        if calls[name].count():
+    # Counted by a query, since a column of constant nulls takes no memory until it is taken out.
+    for name, count in calls.select(pl.col(*EVENT_COSTS).count()).row(0, named=True).items():
+        if count:
             means = (
                 calls.filter(pl.col(name) >= 0)
                 .group_by("op")

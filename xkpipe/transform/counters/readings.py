@@ -7,7 +7,7 @@ from xkpipe.formats.grouping import grouping_order
 from xkpipe.formats.schemas import STAT_KINDS
 from xkpipe.formats.spans import nullable
 from xkpipe.formats.wire import Integers
-from xkpipe.transform.facts import Facts, at
+from xkpipe.transform.facts import Facts, at, in_own_memory
 from xkpipe.transform.stat_lookup import raw_values
 
 TOTAL_STAT, ID_STAT = "counter_value", "performance_counter_id"
@@ -80,7 +80,7 @@ class CounterPicker:
         """
         picked = {}
         if self._is_sample.any() or not len(events):
-            picked["readings"] = self._readings(events, stats, metadata, entries)
+            picked["readings"] = in_own_memory(self._readings(events, stats, metadata, entries))
         if self._is_total.any() or not len(events):
             picked["totals"] = self._totals(events, stats, metadata, entries)
         return picked
